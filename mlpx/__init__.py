@@ -1,0 +1,1 @@
+"""Fast, reproducible experiments with multilayer perceptrons."""

@@ -1,0 +1,31 @@
+"""The `data.*` keys."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class DataSpec:
+    """Where the rows come from and how they are split. Each kind of data uses some of the keys."""
+
+    name: str
+    seed: int | None = None
+    n_train: int | None = None
+    n_val: int | None = None
+    n_test: int | None = None
+    noise: float | None = None
+    w: tuple[float, ...] | None = None
+    b: float | None = None
+    path: str | None = None
+    target: str | int | None = None
+    drop: tuple[str | int, ...] | None = None
+    categorical: tuple[str | int, ...] | None = None
+    missing: tuple[str | float, ...] | None = None
+    task: str | None = None
+    val_fraction: float | None = None
+    test_fraction: float | None = None
+    test_path: str | None = None
+    folds: int | None = None
+    val_folds: int | None = None
+    repeats: int | None = None
+    split: str | None = None
+    group: str | int | None = None

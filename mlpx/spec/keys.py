@@ -1,0 +1,42 @@
+"""A configuration as flat dotted keys, the form that users type and that tables show."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from mlpx.spec.data import DataSpec
+from mlpx.spec.trial import BackendSpec, Config, ModelSpec, OptimSpec, TrainSpec
+
+SECTIONS: dict[str, type] = {
+    "data": DataSpec,
+    "model": ModelSpec,
+    "optim": OptimSpec,
+    "train": TrainSpec,
+    "backend": BackendSpec,
+}
+
+# Each section's {dotted key: field}. A group's choice goes under the group's own name, as in `optim=adam`.
+FIELDS = {
+    section: {section if f.name == "name" else f"{section}.{f.name}": f.name for f in fields(kind)}
+    for section, kind in SECTIONS.items()
+}
+
+
+def flatten(config: Config) -> dict[str, Any]:
+    """Every key of a configuration, its `case` label apart."""
+    values = {
+        key: getattr(getattr(config, section), name)
+        for section, names in FIELDS.items()
+        for key, name in names.items()
+    }
+    return values | {"device": config.device}
+
+
+def unflatten(values: Mapping[str, Any], case: str | None = None) -> Config:
+    """The inverse of `flatten`. An absent key is None and a list becomes a tuple, so that JSON will do."""
+    frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    sections = {
+        section: SECTIONS[section](**{name: frozen.get(key) for key, name in names.items()})
+        for section, names in FIELDS.items()
+    }
+    return Config(**sections, device=values["device"], case=case)

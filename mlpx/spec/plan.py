@@ -1,0 +1,61 @@
+"""What one command asks for."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mlpx.spec.trial import Config, Trial
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run and present a study. None of these changes a trial's id."""
+
+    out: Path | None = None
+    workers: int | None = None
+    executor: str = "local"
+    address: str | None = None
+    rank_by: str | None = None
+    average: str = "best"
+    report: bool = True
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A range to draw a key's value from."""
+
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+@dataclass(frozen=True)
+class Search:
+    """A search over `space`. `configure` turns one value per key into a validated configuration."""
+
+    name: str
+    trials: int
+    batch: int
+    seed: int
+    space: Mapping[str, Interval | tuple[Any, ...]]
+    seeds: tuple[int, ...]
+    configure: Callable[[Mapping[str, Any]], Config]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One command, expanded and validated as far as is possible without reading the data.
+
+    `trials` stand for all their folds and repeats; under a `search` they are only probes of its space.
+    `asked` holds the dotted keys that the user set, each of which must apply to some trial.
+    `command` is the arguments as typed, safe to store. `hint` is the experiment's word on what to run next.
+    """
+
+    trials: tuple[Trial, ...]
+    options: Options = Options()
+    asked: frozenset[str] = frozenset()
+    command: tuple[str, ...] = ()
+    hint: str | None = None
+    search: Search | None = None

@@ -1,0 +1,51 @@
+"""Small configurations and datasets, built without Hydra."""
+
+import numpy as np
+
+from mlpx.data.dataset import Dataset, Rows
+from mlpx.spec.keys import unflatten
+
+SETTINGS = {
+    "data": "arrays",
+    "model.hidden": (7, 5),
+    "model.activation": "tanh",
+    "model.output_activation": "identity",
+    "model.bias": True,
+    "model.dropout": 0.0,
+    "model.init": "he",
+    "model.init_scale": 1.0,
+    "optim": "sgd",
+    "optim.lr": 0.05,
+    "optim.weight_decay": 0.0,
+    "optim.schedule": "constant",
+    "train.epochs": 3,
+    "train.batch_size": 8,
+    "train.dtype": "float64",
+    "train.loss": "cross_entropy",
+    "train.label_smoothing": 0.0,
+    "train.diagnostics": False,
+    "train.rule": "backprop",
+    "backend": "manual",
+    "backend.engine": "compiled",
+    "device": "cpu",
+}
+
+
+def make_config(changes=None):
+    """A small float64 configuration, with `changes` by dotted key."""
+    values = SETTINGS | (changes or {})
+    own = {"optim.momentum": 0.0} if values["optim"] == "sgd" else {"optim.beta2": 0.999}
+    return unflatten(own | values)
+
+
+def make_dataset(inputs=4, classes=3, train=33, val=11, test=13):
+    """Rows labelled by a linear teacher. No classes means regression."""
+    rng = np.random.default_rng(0)
+    teacher = rng.standard_normal((inputs, classes or 1))
+    parts = {}
+    for part, count in ("train", train), ("val", val), ("test", test):
+        x = rng.standard_normal((count, inputs))
+        parts[part] = Rows(x, (x @ teacher).argmax(1) if classes else 10 + 3 * (x @ teacher)[:, 0])
+    if classes:
+        return Dataset(parts, tuple(map(str, range(classes))))
+    return Dataset(parts, target_mean=10.0, target_scale=3.0)
