@@ -29,3 +29,15 @@ class DataSpec:
     repeats: int | None = None
     split: str | None = None
     group: str | int | None = None
+    encoding: str | None = None
+    bins: int | None = None
+    keep: tuple[str | int, ...] | None = None
+    numeric: tuple[str | int, ...] | None = None
+    ignore_case: bool | None = None
+    sheet: str | int | None = None
+    charset: str | None = None
+    separator: str | None = None
+    skip_rows: int | None = None
+    header: bool | None = None
+    decimal: str | None = None
+    date_format: str | None = None

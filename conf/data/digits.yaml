@@ -1,0 +1,11 @@
+# Handwritten digits, from scikit-learn: 1,797 rows, 8 x 8 pixels, 10 classes.
+name: digits
+seed: 0  # draws the split
+test_fraction: 0.2  # share of the rows held out for the test score
+val_fraction: 0.15  # share of the rows held out for ranking and early stopping
+folds: null  # this many test folds, in place of test_fraction
+val_folds: null  # this many validation folds, in place of val_fraction
+repeats: 1  # draw the split this many times
+n_train: null  # train on this many of the training rows
+encoding: robust  # how numbers are scaled: standard, robust, quantile or piecewise
+bins: 8  # bins per column, for piecewise

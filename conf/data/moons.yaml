@@ -1,0 +1,8 @@
+# Two interleaved half circles.
+name: moons
+seed: 0  # draws the rows
+n_train: 1000
+n_val: 500
+n_test: 1000
+noise: 0.2  # standard deviation of the noise added to the inputs
+repeats: 1  # draw the rows this many times

@@ -1,0 +1,33 @@
+# Your own table: CSV, TSV, space-aligned text, xlsx or Parquet. Give columns by name or 0-based position.
+name: table
+path: null  # required
+target: null  # required: the column to predict
+task: auto  # classification or regression
+drop: []  # columns to leave out
+keep: []  # columns to use although they look like ids; the target, if its far-out value is real
+categorical: []  # columns to read as categories
+numeric: []  # columns to read as numbers, with any other text as missing
+missing: []  # further values that mean missing, such as [-200]
+ignore_case: true  # Yes and yes are one category
+
+# How the file is read. Each is worked out from the file unless set.
+sheet: null  # a workbook's sheet, by name or position
+charset: null  # such as cp1250 or shift_jis
+separator: null  # comma, semicolon, tab, space or any one character
+skip_rows: null  # rows above the table
+header: null  # whether the first row holds the names
+decimal: null  # point or comma
+date_format: null  # such as '%d/%m/%Y'
+
+split: auto  # random or ordered; auto is ordered if the rows are sorted by a date column
+group: null  # a column whose groups never straddle a split
+test_path: null  # a separate test file, in place of test_fraction
+seed: 0  # draws the split
+test_fraction: 0.2  # share of the rows held out for the test score
+val_fraction: 0.15  # share of the rows held out for ranking and early stopping
+folds: null  # this many test folds, in place of test_fraction
+val_folds: null  # this many validation folds, in place of val_fraction
+repeats: 1  # draw the split this many times
+n_train: null  # train on this many of the training rows
+encoding: robust  # how numbers are scaled: standard, robust, quantile or piecewise
+bins: 8  # bins per column, for piecewise

@@ -1,0 +1,8 @@
+# Points in a square; the class is 1 where the two inputs differ in sign.
+name: xor
+seed: 0  # draws the rows
+n_train: 1000
+n_val: 500
+n_test: 1000
+noise: 0.05  # standard deviation of the noise added to the inputs
+repeats: 1  # draw the rows this many times

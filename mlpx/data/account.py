@@ -1,0 +1,45 @@
+"""What mlpx tells the user about the data: how it was understood, and what needs attention."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+RARE_CLASS_ROWS = 5
+
+
+@dataclass
+class Account:
+    """Sentences for people, gathered as the data is read, and each column's {name, role, note}."""
+
+    lines: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    columns: list[dict[str, str]] = field(default_factory=list)
+
+    def to_json(self, target: str, classes: tuple[str, ...], y: np.ndarray) -> dict[str, Any]:
+        """The whole account, with what there is to say about the target `y`."""
+        counts = dict(
+            zip(classes, np.bincount(y, minlength=len(classes)).tolist() if classes else (), strict=True)
+        )
+        task = "classification" if classes else "regression"
+        account = asdict(self) | {"rows": len(y), "task": task, "target": target, "class_counts": counts}
+        if classes:
+            detail = f"{len(classes)} classes: " + listed(f"{name!r} ({n:,})" for name, n in counts.items())
+        else:
+            detail = f"from {y.min():.6g} to {y.max():.6g}"
+        account["lines"].insert(1, f"Target {target!r}: {task}, {detail}.")
+        if rare := [f"{name!r} ({n})" for name, n in counts.items() if n < RARE_CLASS_ROWS]:
+            account["notes"].append(f"Classes with too few rows to learn or score well: {listed(rare)}.")
+        return account
+
+
+def listed(items: Iterable[str], most: int = 8) -> str:
+    """The first few items, and how many more there are."""
+    names = list(items)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 row" and "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,158 @@
+"""`data=arrays`: inputs and targets that the user has prepared, used as they are."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile
+
+import numpy as np
+
+from mlpx.data.account import Account
+from mlpx.data.dataset import Dataset, Rows
+from mlpx.data.encoding import Encoding, Reading
+from mlpx.data.limits import MAX_CELLS, check_size
+from mlpx.data.source import PARTS, Source, check_classes, check_parts, digest_of
+from mlpx.data.splits import Splitter
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+
+NAMES = tuple(f"{array}_{part}" for part in PARTS for array in "xy")
+
+
+class Arrays(NamedTuple):
+    """The checked arrays, with their hash and account."""
+
+    dataset: Dataset
+    digest: str
+    account: dict[str, Any]
+
+
+class ArraySource(Source):
+    """The one split that the arrays come in."""
+
+    def __init__(self, spec: DataSpec, arrays: Arrays) -> None:
+        super().__init__(spec, arrays.digest, arrays.account)
+        self._whole = arrays.dataset
+        shape, y = self._whole.shape, self._whole.parts["train"].y
+        ends = np.cumsum([shape.train, shape.val, shape.test])
+        self._rows = dict(zip(PARTS, np.split(np.arange(ends[-1]), ends[:2]), strict=True))
+        splitter = Splitter(y if self.classes else np.zeros(len(y), int))
+        self._rows["train"] = splitter.split(self._rows["train"], spec, 0, 0)["train"]
+        self._encoding = plain_encoding(shape.inputs, self.classes)
+        targets = {part: rows.y for part, rows in self._whole.parts.items()} | {
+            "train": y[self._rows["train"]]
+        }
+        check_parts(targets, [part for part in PARTS if len(targets[part])], "Give the arrays more rows.")
+
+    def rows(self, fold: int = 0, repeat: int = 0) -> dict[str, np.ndarray]:
+        return self._rows
+
+    def encoding(self, fold: int = 0, repeat: int = 0) -> Encoding:
+        return self._encoding
+
+    def dataset(self, fold: int = 0, repeat: int = 0) -> Dataset:
+        if self.spec.n_train is None:
+            return self._whole
+        train = Rows(*(array[self._rows["train"]] for array in self._whole.parts["train"]))
+        return Dataset({**self._whole.parts, "train": train}, self.classes)
+
+
+def plain_encoding(inputs: int, classes: tuple[str, ...]) -> Encoding:
+    """The encoding that changes nothing, with inputs named x0, x1, ..."""
+    names = [f"x{index}" for index in range(inputs)]
+    return Encoding(
+        Reading([*names, "y"], True, dict.fromkeys(names, "number"), {}, [], []), None, "y", classes
+    )
+
+
+def open_arrays(path: Path, names: tuple[str, ...] = NAMES) -> dict[str, np.ndarray]:
+    """These arrays of an .npz file, or its only one as `x`; likewise for an .npy file. Never unpickles."""
+    try:
+        with path.open("rb") as file:
+            stored = np.load(file, allow_pickle=False)
+            if isinstance(stored, np.ndarray):
+                return {"x": stored}
+            if sum(member.file_size for member in stored.zip.infolist()) > 8 * MAX_CELLS:
+                raise ValueError(f"it is past the limit of {MAX_CELLS:,} values")
+            if len(stored.files) == 1:
+                return {"x": stored[stored.files[0]]}
+            return {name: stored[name] for name in names if name in stored}
+    except (OSError, ValueError, EOFError, MemoryError, BadZipFile, zlib.error) as error:
+        cause = "it is not an .npz file of numbers or text" if "pickle" in str(error) else error
+        raise InputError(f"Cannot read {path}: {cause}. Save plain arrays with numpy.savez.") from error
+
+
+def understand(given: Mapping[str, Any], task: str | None) -> Arrays:
+    """Check the arrays, and number their classes."""
+    parts = PARTS if "x_val" in given or "y_val" in given else ("train", "test")
+    if absent := [name for part in parts for name in (f"x_{part}", f"y_{part}") if name not in given]:
+        raise InputError(
+            f"The arrays lack {', '.join(absent)}. data=arrays needs x_train, y_train, x_test and y_test, "
+            "and takes x_val with y_val."
+        )
+    xs = {"train": as_inputs(given["x_train"], "x_train")}
+    width = xs["train"].shape[1]
+    xs |= {part: as_inputs(given[f"x_{part}"], f"x_{part}", width) for part in parts[1:]}
+    if not xs["train"].size:
+        raise InputError(f"x_train is empty: its shape is {xs['train'].shape}.")
+    columns = [_as_column(given[f"y_{part}"], f"y_{part}", len(xs[part])) for part in parts]
+    y, classes = _targets([column for column in columns if len(column)], task)
+    ys = dict(zip(parts, np.split(y, np.cumsum([len(column) for column in columns[:-1]])), strict=True))
+    rows = {part: Rows(xs.get(part, xs["train"][:0]), ys.get(part, y[:0])) for part in PARTS}
+    account = Account([f"Arrays: {len(y):,} rows, {width:,} inputs, used as they are."])
+    if task in (None, "auto") and not classes and len(np.unique(y)) <= 10:
+        account.notes.append(
+            "y holds floats, so it was taken as amounts. For labels set data.task=classification."
+        )
+    digest = digest_of(classes, (array for part in rows.values() for array in part))
+    return Arrays(Dataset(rows, classes), digest, account.to_json("y", classes, y))
+
+
+def as_inputs(values: Any, name: str, width: int | None = None) -> np.ndarray:
+    """A finite float matrix, copied only if it is not one already."""
+    x = np.asarray(values)
+    if x.ndim != 2 or x.dtype.kind not in "biuf" or width not in (None, x.shape[1]):
+        raise InputError(
+            f"{name} must hold numbers in the shape (rows, {width or 'inputs'}), not {x.dtype} in {x.shape}."
+        )
+    check_size(name, *x.shape)
+    x = np.ascontiguousarray(x, np.float32 if np.can_cast(x.dtype, np.float32) else np.float64)
+    _check_finite(x, name)
+    return x
+
+
+def _check_finite(array: np.ndarray, name: str) -> None:
+    largest = np.finfo(np.float32).max
+    if array.size and not -largest <= array.min() <= array.max() <= largest:
+        place = np.argwhere(~(np.abs(array) <= largest))[0].tolist()
+        raise InputError(
+            f"{name}{place} is {array[tuple(place)]}. Every value must be present and fit a float32."
+        )
+
+
+def _as_column(values: Any, name: str, rows: int) -> np.ndarray:
+    y = np.asarray(values)
+    if y.shape not in ((rows,), (rows, 1)) or y.dtype.kind not in "biufUSO":
+        raise InputError(
+            f"{name} must hold one label or amount for each of {rows:,} rows, not {y.dtype} in {y.shape}. "
+            "For one-hot targets pass y.argmax(1)."
+        )
+    if y.dtype.kind == "f":
+        _check_finite(y, name)
+    return y.reshape(-1).astype(str) if y.dtype.kind in "SO" else y.reshape(-1)
+
+
+def _targets(columns: list[np.ndarray], task: str | None) -> tuple[np.ndarray, tuple[str, ...]]:
+    """All parts' targets as class indices or amounts, and the classes."""
+    texts = [column.dtype.kind == "U" for column in columns]
+    if any(texts) and (task == "regression" or not all(texts)):
+        raise InputError(
+            "Targets that are text must be so in every y array, and need data.task=classification."
+        )
+    y = np.concatenate(columns)
+    if task == "regression" or (task != "classification" and y.dtype.kind == "f"):
+        return y.astype(np.float64), ()
+    labels, indices = np.unique(y, return_inverse=True)
+    check_classes("y", len(labels))
+    return indices, tuple(map(str, labels))

@@ -1,0 +1,109 @@
+"""Everything needed to turn raw rows into a network's inputs, as plain data."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mlpx.data.features import Categories, Labels, Numbers
+from mlpx.data.limits import check_size
+from mlpx.errors import InputError
+
+BLOCK_CELLS = 1 << 19  # Rows are encoded in blocks that stay in the processor's cache.
+
+Columns = Mapping[str, np.ndarray | Labels]
+Raw = Columns | np.ndarray
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the training file was understood, so that another file can be read in the same way.
+
+    `names` are all its columns, and `kinds` gives each input's: "number", "category" or "date".
+    """
+
+    names: list[str]
+    header: bool
+    kinds: dict[str, str]
+    date_formats: dict[str, str]
+    numeric: list[str]
+    missing: list[str]
+    decimal: str = "."
+    ignore_case: bool = True
+    sheet: str | None = None
+    charset: str | None = None
+    separator: str | None = None
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """One split's fitted `features`. Without them, the columns are the inputs as they are."""
+
+    reading: Reading
+    features: list[Categories | Numbers] | None
+    target: str
+    classes: tuple[str, ...] = ()
+    target_mean: float = 0.0
+    target_scale: float = 1.0
+
+    @cached_property
+    def input_names(self) -> tuple[str, ...]:
+        if self.features is None:
+            return tuple(self.reading.kinds)
+        return tuple(name for feature in self.features for name in feature.names)
+
+    def apply(self, raw: Raw, rows: np.ndarray | None = None) -> np.ndarray:
+        """The inputs (N, I) for what `read_inputs` gave, or for these of its `rows`."""
+        if isinstance(raw, np.ndarray):
+            return raw if rows is None else raw[rows]
+        columns = [(feature, _values(feature, raw[feature.column])) for feature in self.features or ()]
+        rows = np.arange(len(columns[0][1])) if rows is None else rows
+        check_size("The encoded table", len(rows), len(self.input_names))
+        x = np.empty((len(rows), len(self.input_names)), np.float32)
+        step = max(1024, BLOCK_CELLS // x.shape[1])
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            inputs = [one for feature, values in columns for one in feature.apply(values[block])]
+            x[start : start + step] = np.array(inputs, np.float32).T
+        return x
+
+    def to_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self) | {"input_names": self.input_names}))
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Encoding":
+        """The inverse of `to_json`. A damaged encoding is refused here, by trying it on a row."""
+        try:
+            features = stored["features"] and [
+                (Categories if "levels" in feature else Numbers)(**feature) for feature in stored["features"]
+            ]
+            scaling = float(stored["target_mean"]), float(stored["target_scale"])
+            reading, classes = Reading(**stored["reading"]), tuple(map(str, stored["classes"]))
+            encoding = cls(reading, features, str(stored["target"]), classes, *scaling)
+            encoding._try_out(stored["input_names"])
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The stored encoding is damaged ({error!r}). Run the study again.") from error
+        return encoding
+
+    def _try_out(self, input_names: list[str]) -> None:
+        reading = self.reading
+        blank = Labels(np.zeros(1, int), [""])
+        examples: Columns = {"number": np.zeros(1), "date": np.zeros(1), "category": blank}
+        row = {name: examples[kind] for name, kind in reading.kinds.items()}
+        texts = [*reading.names, *reading.numeric, *reading.missing, *reading.date_formats.values()]
+        texts += [reading.sheet or "", reading.charset or "", reading.separator or ""]
+        if not all(isinstance(text, str) for text in texts) or reading.decimal not in (".", ","):
+            raise TypeError("names and formats must be text")
+        if list(self.input_names) != input_names or not row.keys() <= set(reading.names):
+            raise ValueError("the inputs do not match their names")
+        with np.errstate(all="raise", under="ignore"):
+            x = np.zeros(1) if self.features is None else self.apply(row)
+        if not np.isfinite([x.sum(), self.target_mean, self.target_scale]).all():
+            raise ValueError("a number is not finite")
+
+
+def _values(feature: Categories | Numbers, column: Any) -> np.ndarray:
+    return feature.places(column.levels)[column.codes] if isinstance(feature, Categories) else column

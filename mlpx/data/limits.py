@@ -1,0 +1,21 @@
+"""How much data mlpx takes. More is refused early, with the limit in the message."""
+
+from mlpx.errors import InputError
+
+MAX_CELLS = 500_000_000  # Rows x columns as read, and rows x inputs as encoded.
+MAX_ROWS = 20_000_000
+MAX_INPUTS = 20_000
+MAX_CLASSES = 1_000
+MAX_SPLITS = 1_000
+MAX_BINS = 256
+MAX_WORKBOOK_BYTES = 1 << 30  # Unzipped.
+MIN_PART_ROWS = 2
+
+
+def check_size(what: str, rows: int, columns: int) -> None:
+    """Refuse a block of values that is past the limits."""
+    if rows > MAX_ROWS or columns > MAX_INPUTS or rows * columns > MAX_CELLS:
+        raise InputError(
+            f"{what} is too large at {rows:,} rows by {columns:,} columns. The limits are {MAX_ROWS:,} rows, "
+            f"{MAX_INPUTS:,} columns and {MAX_CELLS:,} cells. Use fewer rows or columns."
+        )

@@ -1,0 +1,107 @@
+"""The way in: from `data.*` keys to a Source, and from a file to the raw inputs of a trained model.
+
+Tables need pandas and Arrow, so their modules are imported only when a table is read.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mlpx.data import arrays, keys
+from mlpx.data.encoding import Encoding, Raw
+from mlpx.data.generated import GeneratedSource
+from mlpx.data.source import Source
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+
+Exclude = Sequence[str | int]
+
+
+class Loader:
+    """Loads data, reading a file once for all the specs that differ only in split, seed or encoding.
+
+    `frames` maps paths such as "memory:NAME" to a DataFrame, or to a dict of arrays.
+    """
+
+    def __init__(self, frames: Mapping[str, Any] | None = None) -> None:
+        self._frames = frames or {}
+        self._contents: dict[object, Any] = {}
+        self._sources: dict[object, Source] = {}
+
+    def load(self, spec: DataSpec, exclude: Exclude = ()) -> Source:
+        """The source for `spec`. The columns in `exclude`, a sweep's other targets, are never inputs."""
+        key = spec, tuple(exclude)
+        if key not in self._sources:
+            keys.validate(spec)
+            self._sources[key] = self._source(keys.settle(spec), tuple(exclude))
+        return self._sources[key]
+
+    def _source(self, spec: DataSpec, exclude: Exclude) -> Source:
+        if spec.name in keys.GENERATED:
+            return GeneratedSource(spec)
+        key = keys.as_read(spec), exclude
+        if key not in self._contents:
+            self._contents[key] = self._read(*key)
+        if spec.name == "arrays":
+            return arrays.ArraySource(spec, self._contents[key])
+        from mlpx.data.table import TableSource
+
+        return TableSource(spec, self._contents[key])
+
+    def _read(self, spec: DataSpec, exclude: Exclude) -> Any:
+        if spec.name in keys.BUNDLED:
+            from mlpx.data.bundled import read_bundled
+
+            return read_bundled(spec.name)
+        given = self._find(spec.path, "data.path")
+        if spec.name == "arrays":
+            return arrays.understand(
+                arrays.open_arrays(given) if isinstance(given, Path) else given, spec.task
+            )
+        from mlpx.data.reading.training import read_table
+
+        return read_table(spec, given, self._find(spec.test_path, "data.test_path"), exclude)
+
+    def _find(self, path: str | None, key: str) -> Any:
+        if path is None or path in self._frames:
+            return path and self._frames[path]
+        if path.startswith("memory:"):
+            raise InputError(
+                f"{key}={path} stands for data that was passed from Python. Pass that data again."
+            )
+        return _existing(path, f"{key}=")
+
+
+def load(spec: DataSpec, frames: Mapping[str, Any] | None = None, exclude: Exclude = ()) -> Source:
+    """Read and understand the data that `spec` names."""
+    return Loader(frames).load(spec, exclude)
+
+
+def read_inputs(given: Any, encoding: Encoding) -> Raw:
+    """The raw inputs in a file, DataFrame or array, for `apply` of any encoding of the same source."""
+    if isinstance(given, str | os.PathLike):
+        given = _existing(given)
+        if given.suffix.lower() in (".npz", ".npy"):
+            stored = arrays.open_arrays(given, ("x", "x_test"))
+            if not stored:
+                raise InputError(f"{given} has no array of inputs. Name it x or x_test.")
+            given = next(iter(stored.values()))
+    width = len(encoding.input_names)
+    if encoding.features is None and not isinstance(given, Path) and not hasattr(given, "columns"):
+        return arrays.as_inputs(given, "x", width)
+    from mlpx.data.reading.further import read_further
+
+    columns = read_further(given, encoding.reading, encoding.target).inputs
+    if encoding.features is None:
+        return arrays.as_inputs(np.column_stack([columns[name] for name in encoding.input_names]), "x", width)
+    return columns
+
+
+def _existing(name: str | os.PathLike[str], key: str = "") -> Path:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111  Unlike Path's, it leaves an unknown ~name alone.
+    if not os.path.isfile(path):  # noqa: PTH113  Unlike Path's, it never raises.
+        raise InputError(f"{key}{name} is not a file. Relative paths start from {Path.cwd()}.")
+    return path

@@ -1,0 +1,78 @@
+"""What every kind of data offers once it has been read: its splits, each as a dataset and an encoding."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from mlpx.data.dataset import Dataset, Shape
+from mlpx.data.encoding import Encoding
+from mlpx.data.limits import MAX_CLASSES, MIN_PART_ROWS
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+
+PARTS = ("train", "val", "test")
+
+
+class Source(ABC):
+    """Data as understood. `digest` hashes its content, and `account` describes it."""
+
+    def __init__(self, spec: DataSpec, digest: str, account: dict[str, Any]) -> None:
+        self.spec = spec
+        self.digest = digest
+        self.account = account
+        self.task: str = account["task"]
+        self.classes: tuple[str, ...] = tuple(account["class_counts"])
+        self.majority_share: float = max(account["class_counts"].values(), default=0) / account["rows"]
+        self.splits = list(product(range(spec.folds or spec.val_folds or 1), range(spec.repeats or 1)))
+
+    @abstractmethod
+    def rows(self, fold: int = 0, repeat: int = 0) -> dict[str, np.ndarray]:
+        """Each part's row numbers. Across the splits of one source, equal numbers mean the same row."""
+
+    @abstractmethod
+    def encoding(self, fold: int = 0, repeat: int = 0) -> Encoding:
+        """What was fitted to this split's training rows."""
+
+    @abstractmethod
+    def dataset(self, fold: int = 0, repeat: int = 0) -> Dataset:
+        """This split, encoded. It is made on each call and not kept."""
+
+    def shape(self, fold: int = 0, repeat: int = 0) -> Shape:
+        """The size of `dataset`, without making it."""
+        rows, inputs = self.rows(fold, repeat), len(self.encoding(fold, repeat).input_names)
+        return Shape(inputs, len(self.classes) or 1, *(len(rows[part]) for part in PARTS))
+
+
+def digest_of(description: object, arrays: Iterable[np.ndarray]) -> str:
+    """A hash of some plain data and of the arrays' shapes, types and values."""
+    digest = hashlib.sha256(json.dumps(description).encode())
+    for array in arrays:
+        digest.update(f"{array.shape}{array.dtype.str}".encode())
+        digest.update(np.ascontiguousarray(array).reshape(-1).data)
+    return digest.hexdigest()
+
+
+def check_classes(target: str, count: int) -> None:
+    """Refuse more classes than the limit."""
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"The target {target!r} has {count:,} classes, and the limit is {MAX_CLASSES:,}. "
+            "If its values are amounts, set data.task=regression."
+        )
+
+
+def check_parts(targets: Mapping[str, np.ndarray], wanted: Iterable[str], advice: str) -> None:
+    """Refuse a split whose `wanted` parts are too small to score, or that leaves nothing to learn."""
+    for part in wanted:
+        if len(targets[part]) < MIN_PART_ROWS:
+            sizes = ", ".join(f"{len(targets[name]):,} {name}" for name in PARTS)
+            raise InputError(
+                f"The split has too few rows ({sizes}): the {part} part needs {MIN_PART_ROWS} or more. {advice}"
+            )
+    if targets["train"].min() == targets["train"].max():
+        raise InputError(f"Every training row has the same target, so there is nothing to learn. {advice}")

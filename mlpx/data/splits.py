@@ -1,0 +1,109 @@
+"""Cut rows into training, validation and test parts: stratified, in order, or by whole groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+
+TEST_STREAM, VAL_STREAM, SUBSET_STREAM = range(3)
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """Each row's class (all 0 for amounts) and group. If `ordered`, rows are given oldest first."""
+
+    classes: np.ndarray
+    groups: np.ndarray | None = None
+    ordered: bool = False
+
+    def split(self, rows: np.ndarray, spec: DataSpec, fold: int, repeat: int) -> dict[str, np.ndarray]:
+        """The parts of `rows` that the `data.*` keys ask for, each sorted."""
+        test_rng, val_rng, subset_rng = (
+            np.random.default_rng([stream, repeat, spec.seed or 0])
+            for stream in (TEST_STREAM, VAL_STREAM, SUBSET_STREAM)
+        )
+        if spec.folds:
+            rest, test = self.fold(rows, spec.folds, fold, test_rng)
+        else:
+            rest, test = self.hold_out(rows, (spec.test_fraction or 0) * len(rows), test_rng)
+        if spec.val_folds:
+            train, val = self.fold(rest, spec.val_folds, fold, val_rng)
+        else:
+            train, val = self.hold_out(
+                rest, (spec.val_fraction or 0) * len(rest if spec.folds else rows), val_rng
+            )
+        train = self.subset(train, spec.n_train, subset_rng)
+        return {"train": np.sort(train), "val": np.sort(val), "test": np.sort(test)}
+
+    def hold_out(
+        self, rows: np.ndarray, count: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows kept, and about `count` held out."""
+        if not count or not len(rows):
+            return rows, rows[:0]
+        queue, starts = self._queue(rows, rng)
+        cut = _nearest(starts, len(rows) - round(count))
+        return queue[:cut], queue[cut:]
+
+    def fold(
+        self, rows: np.ndarray, folds: int, fold: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows kept, and those of one fold. Ordered folds keep only the rows before them."""
+        if self.ordered:
+            queue, starts = self._queue(rows, rng)
+            cuts = [_nearest(starts, len(rows) * block // (folds + 1)) for block in range(1, folds + 1)]
+            start, stop = [*cuts, len(rows)][fold : fold + 2]
+            return queue[:start], queue[start:stop]
+        rows = rng.permutation(rows)
+        if self.groups is None:
+            turns = _ranks(self.classes[rows])  # Deal each class in turn, as cards are dealt.
+        else:
+            groups = _first_seen(self.groups[rows])
+            turns = _ranks(-np.bincount(groups))[groups]  # Deal the groups, largest first.
+        held = turns % folds == fold
+        return rows[~held], rows[held]
+
+    def subset(self, rows: np.ndarray, count: int | None, rng: np.random.Generator) -> np.ndarray:
+        """`count` of the rows, such that a smaller subset lies within a larger one."""
+        if count is None:
+            return rows
+        if count > len(rows):
+            raise InputError(f"data.n_train={count} is more than the {len(rows):,} training rows. Lower it.")
+        return self._stratified(rows, rng)[:count]
+
+    def _queue(self, rows: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the order that they are kept in, and the places where the queue may be cut."""
+        if self.groups is None:
+            return rows if self.ordered else self._stratified(rows, rng), np.arange(len(rows) + 1)
+        groups = _first_seen(self.groups[rows])
+        if not self.ordered:
+            groups = rng.permutation(groups.max(initial=0) + 1)[groups]
+        ends = np.cumsum(np.bincount(groups, minlength=1))
+        return rows[np.argsort(groups, kind="stable")], ends[: max(1, len(ends) - 1)]
+
+    def _stratified(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A shuffle with each class spread evenly, and one row of each at the front, where it is kept."""
+        rows = rng.permutation(rows)
+        classes = self.classes[rows]
+        sizes = np.bincount(classes)
+        within = _ranks(classes) - (np.cumsum(sizes) - sizes)[classes]
+        return rows[np.argsort(np.where(within, (within + 0.5) / sizes[classes], 0), kind="stable")]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place in a stable sort."""
+    ranks = np.empty(len(values), int)
+    ranks[np.argsort(values, kind="stable")] = np.arange(len(values))
+    return ranks
+
+
+def _first_seen(values: np.ndarray) -> np.ndarray:
+    """The values renumbered 0, 1, ... in order of first appearance."""
+    _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+    return _ranks(first)[inverse]
+
+
+def _nearest(places: np.ndarray, wanted: int) -> int:
+    return int(places[np.abs(places - wanted).argmin()])
