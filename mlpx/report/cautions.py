@@ -1,0 +1,107 @@
+"""Signs that a result should not be taken as it stands."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from mlpx.report import wording
+from mlpx.report.contest import Contest
+from mlpx.report.wording import count
+
+# Validation is still improving if its loss fell by this share in the last fifth of the epochs.
+STILL_FALLING = 0.01
+LEAST_VALUES = {"train.batch_size": 1, "train.epochs": 1}
+
+
+def cautions(contest: Contest) -> Iterator[str]:
+    yield from _lost_trials(contest)
+    if not contest.trained:
+        return
+    yield from _nothing_learned(contest)
+    if contest.ranked:
+        yield from _still_improving(contest)
+        yield from _edges(contest)
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float")
+
+
+def _lost_trials(contest: Contest) -> Iterator[str]:
+    trials = contest.trials
+
+    def share(lost: int) -> str:
+        if lost < len(trials):
+            return f"{lost:,} of {len(trials):,} trials"
+        return "The trial" if lost == 1 else f"All {lost:,} trials"
+
+    epochs = trials.loc[trials["status"] == "diverged", "epochs"]
+    if len(epochs):
+        first, last = int(epochs.min()), int(epochs.max())
+        when = f"epoch {first}" if first == last else f"epochs {first} to {last}"
+        tutorial = contest.config["train.rule"] == "tutorial" and not contest.trained
+        cure = "train.rule=backprop" if tutorial else "a lower optim.lr"
+        yield (
+            f"{share(len(epochs))} diverged, in {when}: training was unstable and its numbers overflowed, so "
+            f"{'it has' if len(epochs) == 1 else 'they have'} no scores. Try {cure}."
+        )
+    if failed := int((trials["status"] == "failed").sum()):
+        yield f"{share(failed)} failed with an error, leaving no scores."
+
+
+def _nothing_learned(contest: Contest) -> Iterator[str]:
+    rows, best = contest.rows, contest.best
+    idle = contest.learned_nothing(rows)
+    answer = "the mean" if contest.main_metric == "rmse" else "one class"
+    reason = f"no better than always answering {answer}"
+    if len(rows) == 1 or contest.ranked:
+        subject = "The network" if len(rows) == 1 else "The best configuration"
+        metric = contest.main_metric
+        gain = best.get(f"test_{metric}_mean", 0) - best.get(f"baseline_{metric}_mean", 0)
+        if idle[0]:
+            yield f"{subject} learned nothing: it does {reason}."
+        elif metric == "accuracy" and gain <= 0:
+            yield f"{subject} does not beat the baseline's accuracy."
+        elif some := contest.learned_nothing(contest.best_trials, "").sum():
+            yield f"{subject} learned nothing in {some:,} of its {best['n']:,} trials."
+        idle = idle[1:]
+    if idle.any():
+        yield f"{count(idle.sum(), 'other configuration' if contest.ranked else 'configuration')} learned nothing: {reason}."
+
+
+def _still_improving(contest: Contest) -> Iterator[str]:
+    trials = contest.best_trials
+    if patience := contest.config["train.patience"]:
+        trials = trials[trials["epochs"] - trials["best_epoch"] < patience]  # The others stopped early.
+    if 2 * len(trials) <= len(contest.best_trials):
+        return
+    history = contest.study.history
+    curve = history[history["trial"].isin(trials["trial"])].groupby("epoch")["val_loss"].mean().to_numpy()
+    if len(curve) < 2:
+        return
+    fifth, tenth = max(len(curve) // 5, 1), max(len(curve) // 10, 1)
+    if curve[-tenth:].min() < (1 - STILL_FALLING) * curve[:-fifth].min():
+        key = "train.epochs" if contest.config["train.steps"] is None else "train.steps"
+        yield f"Validation was still improving at the last epoch. Try more {key}."
+
+
+def _edges(contest: Contest) -> Iterator[str]:
+    """The winner's keys that stand at an end of the values tried with its case and optimiser."""
+    rows, best = contest.rows, contest.best
+    for key in {"case", "optim"}.intersection(contest.keys):
+        rows = rows[rows[key].isna() if pd.isna(best[key]) else rows[key] == best[key]]
+    ends = []
+    for key in contest.keys:
+        if (
+            key == "data.n_train"
+            or pd.isna(best[key])
+            or not is_numeric(rows[key])
+            or rows[key].nunique() < 2
+        ):
+            continue
+        if best[key] == rows[key].max():
+            ends.append(f"{wording.settings(best, [key])} is the largest tried")
+        elif best[key] == rows[key].min() and best[key] > LEAST_VALUES.get(key, 0):
+            ends.append(f"{wording.settings(best, [key])} is the smallest tried")
+    if ends:
+        yield f"The winner is at the edge of its grid: {'; '.join(ends)}. A better value may lie beyond."

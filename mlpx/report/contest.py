@@ -1,0 +1,166 @@
+"""A study divided into contests: the configurations that are ranked against each other on one data set."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlpx.errors import InputError, suggest
+from mlpx.report import wording
+from mlpx.rules import METRICS
+from mlpx.spec.keys import flatten
+from mlpx.stats import members, summarise
+from mlpx.stats.design import number_groups
+from mlpx.study import Study
+
+# A score this close to the baseline's is what predicting one class, or one amount, gives.
+NOTHING_LEARNED = 0.01
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The summary's `rows` for one data set, best first. `by` is a key whose values are to be compared."""
+
+    study: Study
+    rows: pd.DataFrame
+    by: str | None = None
+
+    @cached_property
+    def best(self) -> wording.Row:
+        return self.rows.iloc[0].to_dict()
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The keys that vary within this data set."""
+        keys = [key for key in self.study.design.keys if key in self.rows]
+        return [key for key in keys if self.rows[key].nunique(dropna=False) > 1]
+
+    @cached_property
+    def name(self) -> str:
+        """The data keys that set this contest apart; blank if it is the only one."""
+        return wording.settings(self.best, self.study.design.data_keys)
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return self.members({key: self.best[key] for key in self.study.design.data_keys})
+
+    @cached_property
+    def best_trials(self) -> pd.DataFrame:
+        """The best configuration's trials that trained."""
+        trials = self.members(self.best)
+        return trials[trials["status"] == "ok"]
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Every key of the best configuration."""
+        return flatten(self.study.trial(self.members(self.best)["trial"].iloc[0]).config)
+
+    @property
+    def ranked(self) -> bool:
+        return not pd.isna(self.best["rank"])
+
+    @cached_property
+    def trained(self) -> bool:
+        return bool((self.trials["status"] == "ok").any())
+
+    @cached_property
+    def main_metric(self) -> str:
+        """The task's own metric, which has a baseline and a learning curve."""
+        if self.has("train_rmse"):
+            return "rmse"
+        return "balanced_accuracy" if self.asked_metric == "balanced_accuracy" else "accuracy"
+
+    @property
+    def asked_metric(self) -> str:
+        return str(self.best["ranked_by"]) if self.ranked else self.study.design.rank_by
+
+    @cached_property
+    def metric(self) -> str:
+        """The metric that ranks the configurations or, where nothing does, that describes them."""
+        scored = any(self.has(f"{part}_{self.asked_metric}") for part in wording.PART_NAMES)
+        return self.asked_metric if scored else self.main_metric
+
+    @cached_property
+    def column(self) -> str:
+        """The score to report: on test rows where there are any."""
+        columns = [f"{part}_{self.metric}" for part in wording.PART_NAMES]
+        return next(filter(self.has, columns), columns[0])
+
+    @cached_property
+    def average(self) -> dict[str, Any]:
+        """What the runner recorded of this data set's averaged model; empty if there is none."""
+        own = set(self.trials["trial"].tolist()) if self.name else None
+        return next((each for each in self.study.average if own is None or own & set(each["members"])), {})
+
+    def has(self, column: str) -> bool:
+        return f"{column}_mean" in self.rows and bool(self.rows[f"{column}_mean"].notna().any())
+
+    def members(self, row: wording.Row) -> pd.DataFrame:
+        return members(self.study.trials, row, self.study.design)
+
+    def best_per(self, *keys: str) -> pd.DataFrame:
+        """For each value of the keys, the configuration that validation puts first."""
+        return self.rows.dropna(subset=list(keys)).drop_duplicates(list(keys))
+
+    def learned_nothing(self, frame: pd.DataFrame, suffix: str = "_mean") -> np.ndarray:
+        """Which rows of the summary, or without a suffix which trials, do as well as one fixed answer."""
+        part = self.column.partition("_")[0]
+
+        def scores(column: str) -> np.ndarray:
+            return frame[column + suffix].to_numpy(float)
+
+        if self.main_metric == "rmse" and part == "test":
+            return scores("test_rmse") > (1 - NOTHING_LEARNED) * scores("baseline_rmse")
+        if self.main_metric == "rmse":
+            return scores(f"{part}_r2") < 2 * NOTHING_LEARNED
+        classes = len(self.average.get("classes") or ()) or np.inf
+        chance = scores("baseline_balanced_accuracy") if part == "test" else 1 / classes
+        return scores(f"{part}_balanced_accuracy") < (1 + NOTHING_LEARNED) * chance
+
+
+@dataclass(frozen=True)
+class Results:
+    """A study's summary, ranked as its reader asked."""
+
+    study: Study
+    summary: pd.DataFrame
+    by: str | None
+
+    @cached_property
+    def data_set(self) -> np.ndarray:
+        return number_groups(self.summary, self.study.design.data_keys)
+
+    @property
+    def data_sets(self) -> int:
+        return int(self.data_set.max()) + 1
+
+    def contests(self, limit: int) -> Iterator[Contest]:
+        for number in range(min(limit, self.data_sets)):
+            yield Contest(self.study, self.summary[self.data_set == number], self.by)
+
+
+def read_results(study: Study, by: str | None, metric: str | None) -> Results:
+    """Check `by` and `metric` against the study, and rank again if the metric is another."""
+    summary = study.summary
+    keys = [key for key in study.design.keys if key in summary]
+    if by is not None and by not in keys:
+        choices = suggest(by, keys) if keys else "It has one configuration."
+        raise InputError(f"--by {by!r} is not a key that this study varies. {choices}")
+    if metric is None:
+        return Results(study, summary, by)
+    metric = metric.removeprefix("val_").removeprefix("test_")
+    scored = [name for name in METRICS if f"val_{name}_mean" in summary]
+    scored = [name for name in scored if summary[f"val_{name}_mean"].notna().any()]
+    if metric not in scored:
+        choices = suggest(metric, scored) if scored else "It has no validation scores."
+        raise InputError(f"--metric {metric!r} cannot rank this study. {choices}")
+    summary = summarise(study.trials, replace(study.design, rank_by=metric))
+    if not summary["ranked_by"].eq(metric).any():
+        raise InputError(
+            f"--metric {metric!r} means different things to this study's configurations. "
+            + suggest("", [name for name in scored if name != metric])
+        )
+    return Results(study, summary, by)

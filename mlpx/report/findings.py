@@ -1,0 +1,125 @@
+"""What a contest shows, in sentences. The terminal and the page give the same ones."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mlpx.report import wording
+from mlpx.report.cautions import cautions
+from mlpx.report.contest import Contest
+from mlpx.report.wording import column_name, count, metric_name, score
+from mlpx.stats.design import loss_is_comparable
+
+
+class Findings(NamedTuple):
+    """`result` comes first; `notes` say how to read it, and `warnings` what needs attention."""
+
+    result: str
+    average: str
+    notes: list[str]
+    warnings: list[str]
+
+
+def find(contest: Contest) -> Findings:
+    warnings = list(cautions(contest))
+    if not contest.trained:
+        return Findings(warnings[0], "", [], warnings[1:])
+    result = " ".join(filter(None, [_winner(contest), _ties(contest)]))
+    return Findings(result, _average(contest), list(_notes(contest)), warnings)
+
+
+def _winner(contest: Contest) -> str:
+    rows, best = contest.rows, contest.best
+    if len(rows) > 1 and not contest.ranked:
+        return (
+            "Nothing is ranked, because there are no validation rows and choosing on test scores would "
+            "flatter the winner. Hold some rows out with data.val_fraction or data.n_val."
+        )
+    scored = f"{column_name(contest.column)} {score(best[f'{contest.column}_mean'])}"
+    sentence = f"{scored}{_spread(contest)}{_baseline(contest)}."
+    if len(rows) == 1:
+        return sentence[0].upper() + sentence[1:]
+    name = wording.settings(best, contest.keys)
+    return f"The best of {len(rows):,} configurations is {name}, with {sentence}"
+
+
+def _spread(contest: Contest) -> str:
+    trials = contest.best_trials
+    if len(trials) == 1:
+        return ""
+    sizes = [(trials[noun].nunique(), noun) for noun in ("seed", "fold", "repeat")]
+    over = " x ".join(count(*size) for size in sizes if size[0] > 1)
+    if interval := wording.interval(contest.best, contest.column):
+        return f" (95% interval {interval} over {over})"
+    return f" ({'the same for' if contest.best[f'{contest.column}_std'] == 0 else 'the mean of'} {over})"
+
+
+def _baseline(contest: Contest) -> str:
+    metric = contest.metric if contest.has(f"baseline_{contest.metric}") else contest.main_metric
+    if not contest.has(f"baseline_{metric}"):
+        return ""
+    answer = "the mean" if metric == "rmse" else "the most common class"
+    against = f"against a baseline of {score(contest.best[f'baseline_{metric}_mean'])} (always {answer})"
+    if metric == contest.metric:
+        return f", {against}"
+    return f", and {metric_name(metric)} {score(contest.best[f'test_{metric}_mean'])} {against}"
+
+
+def _ties(contest: Contest) -> str:
+    if len(contest.rows) == 1 or not contest.ranked:
+        return ""
+    if len(contest.best_trials) == 1:
+        each = "one trial each" if contest.rows["n"].max() == 1 else "one trial of the best"
+        return f"With {each}, nothing can be told apart: add seeds, as in -m 'seed=range(10)'."
+    others = contest.rows.iloc[1:]
+    tied = others[others["tied_with_best"]]
+    if len(tied) == 1:
+        return f"It is tied with {wording.settings(tied.iloc[0].to_dict(), contest.keys)}."
+    if len(tied):
+        which = "All" if len(tied) == len(others) else f"{len(tied):,} of the"
+        return f"{which} {len(others):,} others are tied with it: their gap to it could be chance."
+    lost = (others["n_diverged"] + others["n_failed"]).gt(0).any()
+    return f"None ties with it: the rest are clearly behind{' or did not always train' if lost else ''}."
+
+
+def _average(contest: Contest) -> str:
+    scores = contest.average.get("scores") or {}
+    columns = dict.fromkeys(f"test_{metric}" for metric in (contest.metric, contest.main_metric))
+    known = [f"{column_name(name)} {score(scores[name])}" for name in columns if scores.get(name) is not None]
+    if not known or len(contest.trials) == 1:
+        return ""
+    trials = count(len(contest.average["members"]), "trial")
+    return f"The averaged model, which mlpx predict uses ({trials}), has {' and '.join(known)}."
+
+
+def _notes(contest: Contest) -> Iterator[str]:
+    rows = contest.rows
+    if contest.ranked and len(rows) > 1:
+        note = f"Ranked on validation {metric_name(contest.metric)}."
+        if not loss_is_comparable(rows, np.zeros(len(rows))).all():
+            note += " Loss plays no part, since it means different things to these configurations."
+        yield note
+    if contest.ranked and contest.by in contest.keys:
+        yield f"Each value of {contest.by} is shown at the other settings that validation chose for it."
+    if (rows["n"] > 1).any():
+        yield _coverage(contest)
+
+
+def _coverage(contest: Contest) -> str:
+    """What the intervals do and do not measure."""
+    design = contest.study.design
+    folds, repeats = (contest.trials[column].nunique() > 1 for column in ("fold", "repeat"))
+    if not folds and not repeats:
+        return "Intervals cover the seeds, not the luck of the split: data.folds or data.repeats adds that."
+    if not folds and design.independent_repeats:
+        return "Intervals cover the seeds and fresh draws of the generated rows."
+    if not repeats and design.val_folds:
+        return (
+            "Intervals cover the seeds and the validation folds, widened because folds share training rows. "
+            "All folds have the same test rows, so the luck of those is not covered."
+        )
+    return (
+        "Intervals cover the seeds and the luck of the split, widened because "
+        f"{'folds' if folds else 'repeats'} share training rows."
+    )

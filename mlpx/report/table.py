@@ -1,0 +1,121 @@
+"""The ranked table as cells of text, and those cells as Markdown and LaTeX."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mlpx.report import wording
+from mlpx.report.contest import Contest
+
+LATEX = {char: f"\\{char}" for char in "#$%&_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """`role` is "key" for a setting, "note" for words, and "number" for what is aligned right."""
+
+    title: str
+    cells: list[str]
+    role: str = "number"
+
+
+@dataclass(frozen=True)
+class Table:
+    """`leading` marks the best and its ties. `omitted` counts the rows that did not fit."""
+
+    columns: list[Column]
+    leading: Sequence[bool] = ()
+    omitted: int = 0
+
+    @property
+    def rows(self) -> list[tuple[str, ...]]:
+        return list(zip(*(column.cells for column in self.columns), strict=True))
+
+
+def ranked_table(contest: Contest, limit: int, by: str | None = None) -> Table:
+    """The first configurations, or with `by` the first for each of that key's values."""
+    whole = contest.best_per(by) if by in contest.keys else contest.rows
+    top = whole.head(limit)
+    rows = top.to_dict("records")
+    compared = contest.ranked and len(contest.rows) > 1
+    keys = sorted(contest.keys, key=lambda key: key != by)
+
+    columns = [Column("rank", [wording.value(row["rank"]) if compared else "" for row in rows])]
+    columns += [Column(key, [wording.value(row[key]) for row in rows], "key") for key in keys]
+    for column in dict.fromkeys([f"val_{contest.metric}", contest.column]):
+        if contest.has(column):
+            scores = [wording.score(row[f"{column}_mean"]) for row in rows]
+            columns.append(Column(wording.column_name(column), scores))
+    if contest.trained:
+        columns.append(Column("95% interval", [wording.interval(row, contest.column) for row in rows]))
+    columns.append(Column("n", [f"{row['n']:,}" for row in rows]))
+    columns.append(Column("note", _notes(contest, top), "note"))
+    leading = (top["tied_with_best"] & compared).tolist()
+    return Table([column for column in columns if any(column.cells)], leading, len(whole) - len(top))
+
+
+def _notes(contest: Contest, top: pd.DataFrame) -> list[str]:
+    idle = contest.learned_nothing(top) if contest.trained else [False] * len(top)
+    notes = []
+    for row, nothing in zip(top.to_dict("records"), idle, strict=True):
+        words = []
+        if row["tied_with_best"] and len(contest.rows) > 1 and (row["rank"] == 1 or row["n"] > 1):
+            words.append("best" if row["rank"] == 1 else "tied")
+        words += [f"{row[f'n_{end}']:,} {end}" for end in ("diverged", "failed") if row[f"n_{end}"]]
+        notes.append(", ".join([*words, "learned nothing"] if nothing else words))
+    return notes
+
+
+def class_table(classes: Sequence[object], confusion: Sequence[Sequence[int]], limit: int) -> Table:
+    """Precision, recall and counts for each class, from counts of true by predicted class."""
+    counts = pd.DataFrame(confusion)
+    right = pd.Series(counts.to_numpy().diagonal())
+    actual, predicted = counts.sum(axis=1), counts.sum(axis=0)
+    columns = [
+        Column("class", [wording.plain(label) for label in classes[:limit]], "key"),
+        Column("precision", [wording.score(share) or "-" for share in (right / predicted)[:limit]]),
+        Column("recall", [wording.score(share) or "-" for share in (right / actual)[:limit]]),
+        Column("test rows", [f"{rows:,}" for rows in actual[:limit]]),
+        Column("predicted", [f"{rows:,}" for rows in predicted[:limit]]),
+    ]
+    return Table(columns, omitted=max(len(classes) - limit, 0))
+
+
+def to_markdown(table: Table, caption: str) -> str:
+    def escape(text: str) -> str:
+        text = text.replace("&", "&amp;").replace("<", "&lt;")
+        return re.sub(r"[\\`*_\[\]|$~]", r"\\\g<0>", text)
+
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(cells)} |\n"
+
+    head = line([escape(column.title) for column in table.columns])
+    rule = line(["--:" if column.role == "number" else ":--" for column in table.columns])
+    body = "".join(line([escape(cell) for cell in row]) for row in table.rows)
+    return f"{head}{rule}{body}\n{escape(caption)}\n"
+
+
+def to_latex(table: Table, caption: str) -> str:
+    """A `table` that needs no package."""
+
+    def escape(text: str) -> str:
+        return text.translate(str.maketrans(LATEX))
+
+    def line(cells: Sequence[str]) -> str:
+        # Without the braces, a row that begins with [ or * would be read as part of the \\ before it.
+        return re.sub(r"^(?=[\[*])", "{}", " & ".join(map(escape, cells))) + r" \\"
+
+    alignment = "".join("r" if column.role == "number" else "l" for column in table.columns)
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}"]
+    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
+    lines += [line([column.title for column in table.columns]), r"\hline", *map(line, table.rows)]
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])

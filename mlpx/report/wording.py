@@ -1,0 +1,77 @@
+"""Numbers, settings and users' text, as people read them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.cells import cell_len, set_cell_size
+
+Row = Mapping[Any, Any]
+
+METRIC_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "roc_auc": "ROC AUC"}
+PART_NAMES = {"test": "test", "val": "validation", "train": "training"}
+# Control codes, marks that reverse the direction of text, and code points that no file can hold.
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: object) -> str:
+    """Text with its control codes spelt out, so that it cannot act on whatever shows it."""
+    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def shorten(text: str, width: int) -> str:
+    """Text cut to a width. Its middle goes, since names such as paths often differ only at the end."""
+    if cell_len(text) <= width:
+        return text
+    tail = (width - 2) // 2
+    return f"{set_cell_size(text, width - 2 - tail)}..{set_cell_size(text[::-1], tail)[::-1]}"
+
+
+def value(cell: Any) -> str:
+    """A key's value as it would be typed; blank where the key does not apply."""
+    if isinstance(cell, list | tuple):
+        return f"[{','.join(map(value, cell))}]"
+    if pd.isna(cell):
+        return ""
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e9 else f"{cell:.6g}"
+    return plain(cell)
+
+
+def settings(row: Row, keys: Iterable[str]) -> str:
+    """A configuration's name: `optim=adam optim.lr=0.01`."""
+    return " ".join(f"{key}={shorten(text, 60)}" for key in keys if (text := value(row[key])))
+
+
+def score(number: float) -> str:
+    """A score to about four figures, and a fraction to three decimals."""
+    size = abs(number)
+    if np.isnan(number):
+        return ""
+    if size >= 1e9 or 0 < size < 0.01:
+        return f"{number:.2e}" if size >= 1e9 or size < 1e-4 else f"{number:#.3g}"
+    return f"{number:.{3 if size < 10 else max(0, 3 - int(np.log10(size)))}f}"
+
+
+def interval(row: Row, column: str) -> str:
+    """A score's interval; blank where there was one trial, or no spread to make one from."""
+    low, high = row[f"{column}_ci_low"], row[f"{column}_ci_high"]
+    return f"{score(low)} to {score(high)}" if low < high else ""
+
+
+def metric_name(metric: str) -> str:
+    return METRIC_NAMES.get(metric, metric.replace("_", " "))
+
+
+def column_name(column: str) -> str:
+    """`val_roc_auc` in words."""
+    part, _, metric = column.partition("_")
+    return f"{PART_NAMES.get(part, part)} {metric_name(metric)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

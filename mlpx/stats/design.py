@@ -1,0 +1,41 @@
+"""What the statistics need to know about a study beyond its table of trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+# Label smoothing is not among these, because reported losses leave it out.
+LOSS_KEYS = ("train.loss", "train.class_weight", "train.rule", "model.output_activation")
+
+
+@dataclass(frozen=True)
+class Design:
+    """How a study's trials relate to each other.
+
+    keys: the columns that tell configurations apart.
+    data_keys: those of them that make a different data set. Ranking is within a data set.
+    rank_by: a metric, without `val_`.
+    val_folds: folds cut the validation rows, and share one test part.
+    independent_repeats: each repeat generates new rows, where others would split the same rows again.
+    """
+
+    keys: tuple[str, ...]
+    data_keys: tuple[str, ...]
+    rank_by: str
+    val_folds: bool = False
+    independent_repeats: bool = False
+
+
+def number_groups(frame: pd.DataFrame, keys: Sequence[str]) -> np.ndarray:
+    """A number per row, equal where the keys are, counting up as they appear. Blank is a value too."""
+    if not keys:
+        return np.zeros(len(frame), dtype=np.intp)
+    return frame.groupby(list(keys), sort=False, dropna=False).ngroup().to_numpy()
+
+
+def loss_is_comparable(configurations: pd.DataFrame, data_set: np.ndarray) -> np.ndarray:
+    """For each configuration, whether loss means the same throughout its data set."""
+    meaning = number_groups(configurations, [key for key in LOSS_KEYS if key in configurations])
+    return pd.Series(meaning).groupby(data_set).transform("nunique").to_numpy() == 1

@@ -1,0 +1,97 @@
+"""summary.csv: a row per configuration, best first."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlpx.rules import METRICS
+from mlpx.stats.design import Design, loss_is_comparable, number_groups
+from mlpx.stats.intervals import Units, bounds, gather_units, half_widths
+from mlpx.stats.ties import find_ties
+
+SCORE_PREFIXES = ("train_", "val_", "test_", "baseline_")
+
+
+def summarise(trials: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Rank the configurations on validation, within each data set, and describe every score.
+
+    `n` counts all of a configuration's trials; the scores are over those that trained.
+    """
+    keys = [key for key in design.keys if key != "backend" or trials[key].nunique() > 1]
+    config = number_groups(trials, keys)
+    table = trials[keys].iloc[np.unique(config, return_index=True)[1]].reset_index(drop=True)
+    data_set = number_groups(table, [key for key in design.data_keys if key in keys])
+    scores = trials[[column for column in trials.columns if column.startswith(SCORE_PREFIXES)]].astype(float)
+    scores = scores.where(np.isfinite(scores))
+
+    n = np.bincount(config)
+    lost = {
+        f"n_{status}": np.bincount(config[(trials["status"] == status).to_numpy()], minlength=len(n))
+        for status in ("diverged", "failed")
+    }
+    with np.errstate(over="ignore", invalid="ignore"):  # A trial may end on a finite but enormous loss.
+        units = gather_units(trials, config, scores, design)
+        described = _describe(scores, config, units)
+        comparable = loss_is_comparable(table, data_set)
+        metric = _choose_metrics(described, data_set, comparable, design.rank_by)
+        merit = _merit({name: described[f"val_{name}_mean"] for name in set(metric) - {None}}, metric)
+        loss = np.where(comparable, described.get("val_loss_mean", 0.0), 0.0)
+        unreliable = (n - np.bincount(config[(trials["status"] == "ok").to_numpy()], minlength=len(n))) / n
+        order = np.lexsort((loss, -merit, unreliable, np.isnan(merit), data_set))
+
+        ranked = order[~np.isnan(merit[order])]
+        by_data = pd.Series(unreliable[ranked]).groupby(data_set[ranked])
+        rank = pd.Series(by_data.cumcount().to_numpy() + 1, index=ranked, dtype="Int64")
+        running = ranked[unreliable[ranked] == by_data.transform("first").to_numpy()]
+        columns = {name: units.scores[f"val_{name}"].to_numpy() for name in set(metric) - {None}}
+        tied = find_ties(units, _merit(columns, metric[units.config]), running, data_set)
+
+    verdict = {"rank": rank.reindex(table.index), "tied_with_best": tied, "n": n, **lost}
+    rest = pd.DataFrame(verdict | {"ranked_by": pd.Series(metric, dtype="string")} | described)
+    return pd.concat([table, rest], axis=1).iloc[order].reset_index(drop=True)
+
+
+def members(trials: pd.DataFrame, row: Mapping[str, Any] | pd.Series, design: Design) -> pd.DataFrame:
+    """The trials of the configuration in one `row` of the summary."""
+    chosen = np.ones(len(trials), dtype=bool)
+    for key in design.keys:
+        if key in row:
+            same = trials[key].isna() if pd.isna(row[key]) else trials[key] == row[key]
+            chosen &= same.to_numpy(bool, na_value=False)
+    return trials[chosen]
+
+
+def _describe(scores: pd.DataFrame, config: np.ndarray, units: Units) -> dict[str, np.ndarray]:
+    """Each score's mean, standard deviation and interval."""
+    grouped = scores.groupby(config)
+    means = np.clip(grouped.mean().to_numpy(), grouped.min().to_numpy(), grouped.max().to_numpy())
+    deviations, widths = grouped.std().to_numpy(), half_widths(units)
+    described = {}
+    for column, mean, std, width in zip(scores.columns, means.T, deviations.T, widths.T, strict=True):
+        low, high = np.clip([mean - width, mean + width], *bounds(column))
+        values = {"mean": mean, "std": std, "ci_low": low, "ci_high": high}
+        described |= {f"{column}_{name}": value for name, value in values.items()}
+    return described
+
+
+def _choose_metrics(
+    described: dict[str, np.ndarray], data_set: np.ndarray, comparable: np.ndarray, rank_by: str
+) -> np.ndarray:
+    """What ranks each configuration: `rank_by` where its data set has that score, else the task's own."""
+    metric = np.full(len(data_set), None)
+    for name in "rmse", "accuracy", rank_by:
+        if (mean := described.get(f"val_{name}_mean")) is not None:
+            scored = np.bincount(data_set, ~np.isnan(mean))[data_set] > 0
+            metric[scored & (comparable | (name != "loss"))] = name
+    return metric
+
+
+def _merit(columns: Mapping[str, np.ndarray], metric: np.ndarray) -> np.ndarray:
+    """Each row's own metric, signed so that more is better."""
+    merit = np.full(len(metric), np.nan)
+    for name, values in columns.items():
+        # Equal fractions summed in another order differ in their last bits, and must still tie.
+        merit = np.where(metric == name, values.round(9) if METRICS[name] else -values, merit)
+    return merit

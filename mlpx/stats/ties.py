@@ -1,0 +1,104 @@
+"""Which configurations the evidence cannot tell from the best. docs/reports.md gives the method.
+
+Arrays are (C,), one value per configuration, unless they are marked (U,), one per unit.
+"""
+
+import numpy as np
+import pandas as pd
+
+from mlpx.stats.intervals import Units
+
+FALSE_WINNER_RATE = 0.05
+
+
+def find_ties(units: Units, merit: np.ndarray, order: np.ndarray, data_set: np.ndarray) -> np.ndarray:
+    """Whether each configuration is tied with the best of its data set.
+
+    `merit` (U,) is the validation score, signed so that more is better. `order` lists the configurations
+    that are in the running, by data set and then best first.
+    """
+    tied = np.zeros(len(units.count), dtype=bool)
+    tied[order] = True
+    ranking = pd.Series(order, index=order).groupby(data_set[order])
+    best, above = np.arange(len(tied)), np.arange(len(tied))
+    best[order], above[order] = ranking.transform("first"), ranking.shift(fill_value=-1)
+    above = np.where(above < 0, best, above)
+
+    residuals = units.residuals(merit, "val")
+    variance, freedom = _variance_of_difference(units, residuals, best)
+    tested = order[freedom[order] > 0]
+    if not tested.size:
+        return tied
+    from scipy.special import stdtr
+
+    neighbours = _variance_of_difference(units, residuals, above)
+    prior, weight = (each[data_set[tested]] for each in _typical_variance(*neighbours, data_set))
+    freedom, variance = freedom[tested], variance[tested]
+    variance = (weight * prior + freedom * variance) / (weight + freedom)
+    mean = units.total(merit) / np.maximum(units.count, 1)
+    lead = mean[best[tested]] - mean[tested]
+    noise = 1e-9 * np.abs(mean[best[tested]]) + np.finfo(float).tiny ** 0.5  # Rounding is no lead.
+    p = stdtr(weight + freedom, -lead / (np.sqrt(variance) + noise))
+    tied[tested] = ~_step_down(p, data_set[tested], np.bincount(data_set[order]))
+    return tied
+
+
+def _variance_of_difference(
+    units: Units, residuals: np.ndarray, rival: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of each mean minus its rival's, and the degrees of freedom of that estimate.
+
+    Units with the same label are paired, so this is the paired t test's variance where two configurations
+    share all their seeds, and Welch's where they share none.
+    """
+    stride = units.label.max(initial=0) + 1
+    known = pd.Index(units.config * stride + units.label)
+    partner = known.get_indexer(pd.Index(rival[units.config] * stride + units.label))
+    covariance = units.total(np.where(partner >= 0, residuals * residuals[partner], 0.0))
+    own = units.total(residuals**2)
+    both = own + own[rival]
+    variance = np.where(both - 2 * covariance > 1e-12 * both, both - 2 * covariance, 0.0)
+    freedom = np.minimum(units.count, units.count[rival]) - 1
+    return variance, np.where(rival == np.arange(len(rival)), 0, freedom)
+
+
+def _typical_variance(
+    variance: np.ndarray, freedom: np.ndarray, data_set: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Per data set, the variance that differences tend to have, and the degrees of freedom it is worth.
+
+    This is the empirical Bayes prior of the moderated t test, fitted to the mean and spread of the log
+    variances. It is worth much where the variances are alike, and little where they are not.
+    """
+    from scipy.special import digamma, polygamma
+
+    seen = (freedom > 0) & (variance > 0)
+    half, where = freedom[seen] / 2, data_set[seen]
+    count = np.bincount(where, minlength=data_set.max() + 1)
+
+    def average(values: np.ndarray) -> np.ndarray:
+        return np.bincount(where, values, len(count)) / np.maximum(count, 1)
+
+    logs = np.log(variance[seen]) - digamma(half) + np.log(half)
+    centre = average(logs)
+    spread = average((logs - centre[where]) ** 2) * count / np.maximum(count - 1, 1)
+    halves = np.geomspace(1e3, 1e-2, 64)
+    fitted = np.interp(spread - average(polygamma(1, half)), polygamma(1, halves), halves)
+    # Neighbouring differences share a configuration, so each is worth about half of its own freedom.
+    weight = np.minimum(2 * fitted, np.maximum(count - 1, 0) * average(half))
+    return np.exp(centre + digamma(fitted) - np.log(fitted)), weight
+
+
+def _step_down(p: np.ndarray, data_set: np.ndarray, running: np.ndarray) -> np.ndarray:
+    """Which one-sided p values stand out, given how many configurations are `running` in each data set.
+
+    Any of k could have come first, so the error rate is shared among all k (k - 1) ordered pairs. As in
+    Holm's method, the clearest loser goes first and k then falls by one.
+    """
+    order = np.lexsort((p, data_set))
+    where = data_set[order]
+    k = running[where] - pd.Series(where).groupby(where).cumcount().to_numpy()
+    clear = pd.Series(p[order] * k * (k - 1) < FALSE_WINNER_RATE)
+    beaten = np.empty(len(p), dtype=bool)
+    beaten[order] = clear.groupby(where).cummin()
+    return beaten
