@@ -9,7 +9,7 @@ __all__ = ["show", "write"]
 
 
 def write(study: Study, by: str | None = None, metric: str | None = None) -> Path:
-    """Write report.html, figures/, table.md and table.tex into the study, and return the page's path.
+    """Write report.html, figures/ and tables/ into the study, and return the page's path.
 
     `by` compares one key's values, each at its best other settings. `metric` ranks on another metric.
     """

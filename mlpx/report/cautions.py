@@ -66,7 +66,8 @@ def _nothing_learned(contest: Contest) -> Iterator[str]:
             yield f"{subject} learned nothing in {some:,} of its {best['n']:,} trials."
         idle = idle[1:]
     if idle.any():
-        yield f"{count(idle.sum(), 'other configuration' if contest.ranked else 'configuration')} learned nothing: {reason}."
+        which = count(idle.sum(), "other configuration" if contest.ranked else "configuration")
+        yield f"{which} learned nothing: {reason}."
 
 
 def _still_improving(contest: Contest) -> Iterator[str]:

@@ -26,7 +26,7 @@ def find(contest: Contest) -> Findings:
     if not contest.trained:
         return Findings(warnings[0], "", [], warnings[1:])
     result = " ".join(filter(None, [_winner(contest), _ties(contest)]))
-    return Findings(result, _average(contest), list(_notes(contest)), warnings)
+    return Findings(result, _average(contest), list(notes(contest)), warnings)
 
 
 def _winner(contest: Contest) -> str:
@@ -93,7 +93,7 @@ def _average(contest: Contest) -> str:
     return f"The averaged model, which mlpx predict uses ({trials}), has {' and '.join(known)}."
 
 
-def _notes(contest: Contest) -> Iterator[str]:
+def notes(contest: Contest) -> Iterator[str]:
     rows = contest.rows
     if contest.ranked and len(rows) > 1:
         note = f"Ranked on validation {metric_name(contest.metric)}."
@@ -102,7 +102,7 @@ def _notes(contest: Contest) -> Iterator[str]:
         yield note
     if contest.ranked and contest.by in contest.keys:
         yield f"Each value of {contest.by} is shown at the other settings that validation chose for it."
-    if (rows["n"] > 1).any():
+    if contest.trained and (rows["n"] > 1).any():
         yield _coverage(contest)
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mlpx.report import wording
-from mlpx.report.contest import Contest
+from mlpx.report.contest import Contest, Results
+from mlpx.rules import METRICS
 
 LATEX = {char: f"\\{char}" for char in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -73,6 +74,42 @@ def _notes(contest: Contest, top: pd.DataFrame) -> list[str]:
         words += [f"{row[f'n_{end}']:,} {end}" for end in ("diverged", "failed") if row[f"n_{end}"]]
         notes.append(", ".join([*words, "learned nothing"] if nothing else words))
     return notes
+
+
+def overview_table(results: Results, limit: int) -> Table:
+    """A row per data set, for its best configuration."""
+    rows = []
+    for contest in results.contests(limit):
+        best, column = contest.best, contest.column
+        if contest.ranked or (contest.trained and len(contest.rows) == 1):
+            scores = wording.score(best[f"{column}_mean"]), wording.interval(best, column)
+            rows.append(
+                (contest.name, wording.settings(best, contest.keys), wording.column_name(column), *scores)
+            )
+        else:
+            rows.append(
+                (contest.name, "nothing is ranked" if contest.trained else "no trial trained", "", "", "")
+            )
+    titles = {"data": "key", "best": "key", "score": "note", "mean": "number", "95% interval": "number"}
+    columns = [Column(title, [row[i] for row in rows], titles[title]) for i, title in enumerate(titles)]
+    return Table([column for column in columns if any(column.cells)], omitted=results.data_sets - len(rows))
+
+
+def score_table(contest: Contest) -> Table:
+    """Every score of the best configuration."""
+    best = contest.best
+    metrics = [name for name in METRICS if any(contest.has(f"{part}_{name}") for part in wording.PART_NAMES)]
+
+    def means(part: str) -> list[str]:
+        return [wording.score(best.get(f"{part}_{name}_mean", float("nan"))) for name in metrics]
+
+    intervals = [
+        wording.interval(best, f"test_{name}") if contest.has(f"test_{name}") else "" for name in metrics
+    ]
+    columns = [Column("metric", [wording.metric_name(name) for name in metrics], "note")]
+    columns += [Column(wording.PART_NAMES[part], means(part)) for part in ("train", "val", "test")]
+    columns += [Column("95% interval", intervals), Column("baseline", means("baseline"))]
+    return Table([column for column in columns if any(column.cells)])
 
 
 def class_table(classes: Sequence[object], confusion: Sequence[Sequence[int]], limit: int) -> Table:

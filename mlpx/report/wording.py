@@ -1,6 +1,5 @@
 """Numbers, settings and users' text, as people read them."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,17 +7,18 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
+from mlpx.study.text import printable
+
 Row = Mapping[Any, Any]
 
 METRIC_NAMES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2", "roc_auc": "ROC AUC"}
 PART_NAMES = {"test": "test", "val": "validation", "train": "training"}
-# Control codes, marks that reverse the direction of text, and code points that no file can hold.
-UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+LINE_BREAKS_AND_NON_CHARACTERS = {ord(char): ascii(char)[1:-1] for char in "\n\u2028\u2029\ufffe\uffff"}
 
 
 def plain(text: object) -> str:
-    """Text with its control codes spelt out, so that it cannot act on whatever shows it."""
-    return UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+    """Text on one line, with nothing in it that steers a terminal or that SVG cannot hold."""
+    return printable(str(text)).translate(LINE_BREAKS_AND_NON_CHARACTERS)
 
 
 def shorten(text: str, width: int) -> str:

@@ -1,0 +1,118 @@
+"""Figures of how training went: learning curves, and the layers' gradients where they were recorded."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mlpx.report import canvas, wording
+from mlpx.report.canvas import Picture
+from mlpx.report.contest import Contest
+
+LINES = 6
+BAND = "Lines are medians over trials, and bands hold the middle 80%."
+
+Lines = list[tuple[str, pd.DataFrame]]  # A name, and its bands.
+
+
+def learning_curves(contest: Contest) -> Iterator[Picture]:
+    """The leading configurations side by side, then the best one's losses."""
+    leaders = [(name, _rows_of(contest.study.history, trials)) for name, trials in _leaders(contest)]
+    band = BAND if len(contest.trials) > len(contest.rows) else ""
+    if contest.trained:
+        column = f"val_{contest.main_metric}"
+        lines = [(name, _bands(history, "epoch", column)) for name, history in leaders]
+        if axes := _plot(lines, "epoch", wording.column_name(column), log=contest.main_metric == "rmse"):
+            yield canvas.finish(axes, "learning-curves", "Learning curves", band)
+    name, history = leaders[0]
+    lines = [
+        (wording.PART_NAMES[part], _bands(history, "epoch", f"{part}_loss")) for part in ("train", "val")
+    ]
+    if axes := _plot(lines, "epoch", "loss", log=True):
+        whose = f"For {name}. " if name else ""
+        caption = f"{whose}Training loss is the running mean during each epoch. {band}"
+        yield canvas.finish(axes, "loss", "Loss", caption)
+
+
+def layer_figures(contest: Contest) -> Iterator[Picture]:
+    if contest.study.layers is None:
+        return
+    recorded = [(name, _rows_of(contest.study.layers, trials)) for name, trials in _leaders(contest)]
+    recorded = [(name, layers) for name, layers in recorded if len(layers)]
+    if not recorded:
+        return
+    band = BAND if len(contest.trials) > len(contest.rows) else ""
+
+    lines = [(name, _bands(layers[layers["epoch"] == 0], "layer", "grad_norm")) for name, layers in recorded]
+    if axes := _plot(lines, "layer", "gradient norm", log=True):
+        caption = f"Before any update. A fall towards the first layer is a vanishing gradient. {band}"
+        yield canvas.finish(axes, "gradients-by-layer", "Gradients by layer", caption)
+
+    name, layers = recorded[0]
+    numbers = np.unique(layers["layer"])
+    shown = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), LINES)).round().astype(int)]
+    lines = [(f"layer {n}", _bands(layers[layers["layer"] == n], "epoch", "grad_norm")) for n in shown]
+    if axes := _plot(lines, "epoch", "gradient norm", log=True):
+        caption = f"For {name}. {band}" if name else band
+        yield canvas.finish(axes, "gradients-by-epoch", "Gradients during training", caption)
+
+    last = [(name, each.drop_duplicates(["trial", "layer"], keep="last")) for name, each in recorded]
+    lines = [(name, _bands(layers, "layer", "inactive_share")) for name, layers in last]
+    if axes := _plot(lines, "layer", "share of units", log=False):
+        axes.set_ylim(-0.03, 1.03)
+        yield canvas.finish(axes, "inactive-units", "Dead or saturated units", f"At the last epoch. {band}")
+
+
+def _leaders(contest: Contest) -> Iterator[tuple[str, pd.DataFrame]]:
+    """The configurations worth a line, and their trials: those that trained, if any did."""
+    key = contest.by if contest.by in contest.keys else "case" if "case" in contest.keys else None
+    rows = contest.best_per(key) if key else contest.rows
+    if contest.study.layers is not None and len(rows) > LINES:  # Diagnostics are there to explain the worst.
+        rows = rows.iloc[np.linspace(0, len(rows) - 1, LINES).round().astype(int)]
+    for row in rows.head(LINES).to_dict("records"):
+        trials = contest.members(row)
+        trained = trials[trials["status"] == "ok"]
+        name = wording.settings(row, contest.keys)
+        if len(name) > canvas.LEGEND_WIDTH:
+            name = ", ".join(filter(None, (wording.value(row[key]) for key in contest.keys)))
+        yield name, trained if len(trained) else trials
+
+
+def _rows_of(table: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    return table[table["trial"].isin(trials["trial"])]
+
+
+def _bands(table: pd.DataFrame, along: str, column: str) -> pd.DataFrame:
+    """The 10th, 50th and 90th percentiles, for as long as half of the trials are left to give them."""
+    values = pd.Series(canvas.drawable(table[column]), index=table[along].to_numpy()).dropna()
+    if values.empty:
+        return pd.DataFrame()
+    left = values.groupby(level=0).size()
+    places = left.index[2 * left >= left.max()]
+    values = values[values.index.isin(places[canvas.thin(len(places))])]
+    return values.groupby(level=0).quantile(np.array([0.1, 0.5, 0.9])).unstack()
+
+
+def _plot(lines: Lines, x: str, y: str, log: bool) -> Axes | None:
+    """Lines with their bands; nothing if there is nothing to draw."""
+    lines = [(name, bands) for name, bands in lines if len(bands)]
+    if not lines:
+        return None
+    names = [name for name, _ in lines]
+    columns = 3 if max(map(len, names)) <= 12 else 1
+    axes = canvas.new_axes(x, y, legend=-(-len(lines) // columns) if any(names) else 0)
+    axes.grid(axis="y")
+    handles = []
+    for (_, bands), colour in zip(lines, canvas.COLOURS, strict=False):
+        low, middle, high = bands.to_numpy().T
+        axes.fill_between(bands.index, low, high, color=colour, alpha=0.14, linewidth=0)
+        marker = "o" if len(bands) <= 12 else ""
+        handles += axes.plot(bands.index, middle, color=colour, marker=marker, markersize=3)
+    values = np.concatenate([bands.to_numpy().ravel() for _, bands in lines])
+    if log and (values > 0).any():
+        canvas.logarithmic(axes, "y", values[values > 0].min(), values.max())
+    canvas.whole_numbers(axes)
+    if any(names):
+        canvas.add_legend(axes, handles, names, columns)
+    return axes

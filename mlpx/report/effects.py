@@ -1,0 +1,169 @@
+"""Figures of what each swept key does. The other keys are chosen on validation, never averaged over."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mlpx.report import canvas, wording
+from mlpx.report.canvas import Picture
+from mlpx.report.cautions import is_numeric
+from mlpx.report.contest import Contest, Results
+from mlpx.rules import METRICS
+from mlpx.stats.design import number_groups
+
+KEYS = 8
+VALUES = 20
+CELLS = 12  # Along each side of a heat map.
+
+
+def effects(contest: Contest) -> Iterator[Picture]:
+    if not contest.ranked:
+        return
+    keys = sorted(contest.keys, key=lambda key: key != contest.by)
+    keys = [key for key in keys if contest.rows[key].nunique() > 1]
+    for key in keys[:KEYS]:
+        others = ", with the other keys chosen on validation" if len(contest.keys) > 1 else ""
+        yield _effect(contest.best_per(key), key, contest.column, f" at each value{others}")
+    yield from _heat_map(contest, keys)
+    yield from _search(contest)
+
+
+def data_effects(results: Results, first: Contest) -> Iterator[Picture]:
+    """How the best score follows the data, where one key varies it and one metric serves throughout."""
+    keys = results.study.design.data_keys
+    best = results.summary.drop_duplicates(list(keys)) if len(keys) == 1 else None
+    if best is not None and len(best) > 1 and first.ranked and best["ranked_by"].nunique() == 1:
+        yield _effect(best.dropna(subset=list(keys)), keys[0], first.column, " of each data set's best")
+
+
+def _effect(rows: pd.DataFrame, key: str, column: str, how: str) -> Picture:
+    name = wording.column_name(column)
+    if is_numeric(rows[key]):
+        axes = _along_numbers(rows.sort_values(key), key, column)
+    else:
+        axes = _along_names(rows.head(VALUES), key, column)
+        how += f" (the first {VALUES} of {len(rows):,})" if len(rows) > VALUES else ""
+    lost = " A hollow mark means that some trials did not train." if _lost(rows).any() else ""
+    spread = " Bars are 95% intervals." if rows[f"{column}_ci_low"].notna().any() else ""
+    return canvas.finish(axes, f"effect-{key}", f"Effect of {key}", f"The {name}{how}.{spread}{lost}")
+
+
+def _lost(rows: pd.DataFrame) -> np.ndarray:
+    return (rows["n_diverged"] + rows["n_failed"]).to_numpy() > 0
+
+
+def _scores(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """Means and their intervals' ends: (3, rows)."""
+    return canvas.drawable(rows[[f"{column}_{end}" for end in ("mean", "ci_low", "ci_high")]]).T
+
+
+def _along_numbers(rows: pd.DataFrame, key: str, column: str) -> Axes:
+    few = len(rows) <= VALUES
+    if len(rows) > canvas.POINTS:  # Keep the best of each run of neighbouring values.
+        run = np.arange(len(rows)) * canvas.POINTS // len(rows)
+        rows = rows.iloc[rows["rank"].fillna(10**9).reset_index(drop=True).groupby(run).idxmin()]
+    x, (mean, low, high), lost = rows[key].to_numpy(float), _scores(rows, column), _lost(rows)
+    axes = canvas.new_axes(key, wording.column_name(column))
+    axes.grid(axis="y")
+    colour = canvas.COLOURS[0]
+    axes.vlines(x, low, high, colour, linewidth=1.2, alpha=0.8 if few else 0.2)
+    if few:
+        axes.plot(x, mean, color=colour, alpha=0.35)
+    axes.plot(x[~lost], mean[~lost], "o", color=colour, markersize=5 if few else 2.5)
+    axes.plot(x[lost], mean[lost], "o", color=colour, markerfacecolor="white")
+    gone = x[np.isnan(mean)]  # These have no score, so they sit on the axis.
+    axes.plot(
+        gone, 0 * gone + 0.03, "o", color=canvas.COLOURS[1], mfc="white", transform=axes.get_xaxis_transform()
+    )
+    canvas.logarithmic(axes, "x", x.min(), x.max())
+    if not column.endswith("accuracy"):
+        canvas.logarithmic(axes, "y", np.nanmin([mean, low]), np.nanmax(mean))
+    place = np.log(x) if axes.get_xscale() == "log" else x
+    if len(x) > 1 and np.diff(place).min() > np.ptp(place) / 7:
+        axes.set_xticks(x)
+    return axes
+
+
+def _along_names(rows: pd.DataFrame, key: str, column: str) -> Axes:
+    names = canvas.labels(rows[key].tolist())
+    y, (mean, low, high), lost = np.arange(len(rows)), _scores(rows, column), _lost(rows)
+    height = max(canvas.PLOT_HEIGHT, 0.2 * len(rows))
+    axes = canvas.new_axes(wording.column_name(column), key, left=canvas.room_for(names), height=height)
+    axes.grid(axis="x")
+    colour = canvas.COLOURS[0]
+    axes.hlines(y, low, high, colour, linewidth=1.2, alpha=0.8)
+    axes.plot(mean[~lost], y[~lost], "o", color=colour, markersize=5)
+    axes.plot(mean[lost], y[lost], "o", color=colour, markerfacecolor="white")
+    for row in y[np.isnan(mean)]:
+        axes.text(
+            0.02, row, "did not train", color=canvas.FAINT, va="center", transform=axes.get_yaxis_transform()
+        )
+    axes.set_yticks(y, names)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    return axes
+
+
+def _heat_map(contest: Contest, keys: list[str]) -> Iterator[Picture]:
+    """The first two keys that form a grid, taking those that matter most first."""
+    column = f"{contest.column}_mean"
+    small = [key for key in keys if contest.rows[key].nunique() <= CELLS]
+    reach = {key: np.nan_to_num(contest.best_per(key)[f"val_{contest.metric}_mean"].std()) for key in small}
+    small.sort(key=lambda key: (key != contest.by, -reach[key]))
+    for pair in combinations(small, 2):
+        cells = contest.best_per(*pair)
+        if len(cells) > max(cells[key].nunique() for key in pair) and cells[column].notna().any():
+            break
+    else:
+        return
+    down, across = sorted(pair, key=lambda key: is_numeric(cells[key]))
+    (y, rows), (x, columns) = (_positions(cells[key]) for key in (down, across))
+    grid = np.full((len(rows), len(columns)), np.nan)
+    grid[y, x] = canvas.drawable(cells[column])
+    texts = np.full(grid.shape, "", dtype=object)
+    texts[y, x] = [wording.score(score) or "×" for score in cells[column]]
+    texts[y, x] += np.where(_lost(cells) & cells[column].notna(), "*", "")
+
+    merit = grid if METRICS[contest.metric] else -grid
+    worst, best = np.nanquantile(merit, 0.1, method="nearest"), np.nanmax(merit)
+    shades = np.clip((merit - worst) / ((best - worst) or 1), 0, 1)
+    axes = canvas.shaded_grid(shades, texts, (across, columns), (down, rows))
+    caption = f"The {wording.column_name(contest.column)}; darker is better."
+    caption += " The other keys are chosen on validation." if len(contest.keys) > 2 else ""
+    caption += " × marks where no trial trained, and * where only some did." if _lost(cells).any() else ""
+    yield canvas.finish(axes, "heat-map", f"{down} against {across}", caption)
+
+
+def _positions(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place along an axis, and the labels: numbers by size, and lists by length first."""
+
+    def size(cell: object) -> tuple[float, ...]:
+        text = str(cell)
+        return (text.count(","), len(text)) if text.startswith("[") else (0, 0)
+
+    values = sorted(cells.unique(), key=lambda cell: (size(cell), cell if is_numeric(cells) else str(cell)))
+    return pd.Index(values).get_indexer(pd.Index(cells)), canvas.labels(values)
+
+
+def _search(contest: Contest) -> Iterator[Picture]:
+    """The best validation score so far, as a search went on."""
+    tried = pd.Index(contest.trials["trial"]).get_indexer(pd.Index(contest.study.searched))
+    if (tried < 0).all():
+        return
+    column = f"val_{contest.metric}"
+    config = number_groups(contest.trials, contest.keys)
+    means = contest.trials[column].groupby(config).mean()
+    whole = (contest.trials["status"] == "ok").groupby(config).all()
+    scores = canvas.drawable(means.where(whole))[config[tried[tried >= 0]]]
+    best = (np.fmax if METRICS[contest.metric] else np.fmin).accumulate(scores)
+    number = np.arange(1, len(scores) + 1)
+    shown = canvas.thin(len(scores))
+    axes = canvas.new_axes("configurations tried", wording.column_name(column))
+    axes.grid(axis="y")
+    axes.plot(number[shown], scores[shown], "o", color=canvas.FAINT, markersize=2.5, alpha=0.5)
+    axes.step(number, best, where="post", color=canvas.COLOURS[0])
+    canvas.whole_numbers(axes)
+    caption = "Each dot is a configuration, and the line is the best so far."
+    yield canvas.finish(axes, "search", "Progress of the search", caption)

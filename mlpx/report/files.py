@@ -1,0 +1,62 @@
+"""Putting a report into a study's folder without touching anything else."""
+
+import re
+from pathlib import Path
+
+from mlpx.errors import InputError
+from mlpx.report import wording
+from mlpx.report.contest import Results, read_results
+from mlpx.report.findings import notes
+from mlpx.report.page import DATA_SETS, build_page
+from mlpx.report.table import ranked_table, to_latex, to_markdown
+from mlpx.study import Study
+from mlpx.study.files import atomic
+
+TABLE_ROWS = 200
+FIGURE_NAME = r"[\w.-]+"
+
+
+def write_report(study: Study, by: str | None, metric: str | None) -> Path:
+    results = read_results(study, by, metric)
+    path, figures, tables = study.path / "report.html", study.path / "figures", study.path / "tables"
+    for folder in figures, tables:
+        if folder.is_symlink() or folder.is_file():
+            raise InputError(f"{folder} is a link or a file, where the report needs a folder. Move it away.")
+
+    page = build_page(results)
+    files = {tables / name: text.encode() for name, text in _tables(results).items()}
+    for picture in page.pictures:
+        if not re.fullmatch(FIGURE_NAME, picture.name):
+            raise InputError(f"{study.path} names a key that mlpx does not have, in {picture.name!r}.")
+        files[figures / f"{picture.name}.svg"] = picture.svg
+        if picture.pdf:
+            files[figures / f"{picture.name}.pdf"] = picture.pdf
+    for stale in _earlier_figures(path, figures) - set(files):
+        stale.unlink(missing_ok=True)
+    for target, content in (files | {path: page.html.encode()}).items():
+        target.parent.mkdir(exist_ok=True)
+        with atomic(target) as file:  # This replaces a link; it does not write through one.
+            file.write(content)
+    return path
+
+
+def _earlier_figures(page: Path, folder: Path) -> set[Path]:
+    """The files of the figures on the page that is about to be replaced. Any others are the user's."""
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    names = re.findall(rf'<figure id="({FIGURE_NAME})"', text)
+    return {folder / f"{name}.{kind}" for name in names for kind in ("svg", "pdf")}
+
+
+def _tables(results: Results) -> dict[str, str]:
+    captioned = []
+    for contest in results.contests(DATA_SETS):
+        table = ranked_table(contest, TABLE_ROWS, contest.by)
+        sentences = [f"{contest.name}."] if contest.name else []
+        sentences += notes(contest)
+        if table.omitted:
+            sentences.append(f"summary.csv has {wording.count(table.omitted, 'more configuration')}.")
+        captioned.append((table, " ".join(sentences) or "Results."))
+    return {
+        "ranking.md": "\n".join(to_markdown(*each) for each in captioned),
+        "ranking.tex": "\n".join(to_latex(*each) for each in captioned),
+    }

@@ -1,0 +1,145 @@
+"""report.html: everything that the template shows, gathered from a study."""
+
+import base64
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jinja2
+
+from mlpx.report import canvas, wording
+from mlpx.report.canvas import Picture
+from mlpx.report.contest import Contest, Results
+from mlpx.report.curves import layer_figures, learning_curves
+from mlpx.report.effects import data_effects, effects
+from mlpx.report.findings import Findings, find
+from mlpx.report.predictions import prediction_figures
+from mlpx.report.table import Column, Table, class_table, overview_table, ranked_table, score_table
+
+# These bound the page's size and the time to make it. summary.csv has every row.
+DATA_SETS = 12
+ROWS = 50
+PICTURES = 16
+PICTURE_BYTES = 1_200_000
+LIST_ITEMS = 200
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """One data set's part of the page. `galleries` holds pictures by heading."""
+
+    name: str
+    findings: Findings
+    table: Table | None
+    by_table: Table | None
+    scores: Table | None
+    classes: Table | None
+    galleries: dict[str, list[Picture]]
+    config: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str
+    pictures: list[Picture]
+
+
+def build_page(results: Results) -> Page:
+    contests = list(results.contests(DATA_SETS))
+    chapters = []
+    with canvas.house_style():
+        overview = list(data_effects(results, contests[0]))
+        pictures = list(overview)
+        for number, contest in enumerate(contests, 1):
+            room = len(pictures) < PICTURES and sum(len(each.svg) for each in pictures) < PICTURE_BYTES
+            galleries = _galleries(contest, f"data{number}-" if len(contests) > 1 else "") if room else {}
+            pictures += [picture for gallery in galleries.values() for picture in gallery]
+            chapters.append(_chapter(contest, galleries))
+    study = results.study
+    html = _template().render(
+        title=_title(results, contests[0]),
+        size=_size(results),
+        by=results.by,
+        overview=overview_table(results, ROWS) if len(contests) > 1 else None,
+        overview_pictures=overview,
+        chapters=chapters,
+        further=results.data_sets - len(contests),
+        accounts=[_account(account) for account in study.accounts[:DATA_SETS]],
+        commands=study.commands[-LIST_ITEMS:],
+        machine=dict(_flat({name: study.manifest[name] for name in ("versions", "hardware")})),
+    )
+    return Page(html, pictures)
+
+
+def _galleries(contest: Contest, prefix: str) -> dict[str, list[Picture]]:
+    drawn = {
+        "What each key does": effects(contest),
+        "Training": learning_curves(contest),
+        "Layers": layer_figures(contest),
+        "Predictions": prediction_figures(contest),
+    }
+    return {title: [replace(each, name=prefix + each.name) for each in drawn[title]] for title in drawn}
+
+
+def _chapter(contest: Contest, galleries: dict[str, list[Picture]]) -> Chapter:
+    average, several = contest.average, len(contest.rows) > 1
+    confusion = average.get("confusion")
+    return Chapter(
+        name=contest.name,
+        findings=find(contest),
+        table=ranked_table(contest, ROWS) if several else None,
+        by_table=ranked_table(contest, ROWS, contest.by) if contest.by in contest.keys else None,
+        scores=score_table(contest) if contest.ranked or (contest.trained and not several) else None,
+        classes=class_table(average["classes"], confusion, ROWS) if confusion else None,
+        galleries=galleries,
+        config={key: text for key, cell in contest.config.items() if (text := wording.value(cell))},
+    )
+
+
+def _title(results: Results, first: Contest) -> str:
+    if results.data_sets > 1:
+        return f"Networks on {results.data_sets:,} data sets"
+    config = first.config
+    data = str(config["data.path"] or config["data"]).replace("\\", "/").rpartition("/")[2]
+    target = "" if config["data.target"] is None else f"{config['data.target']} in "
+    return f"{'A network' if len(first.rows) == 1 else 'Networks'} on {target}{data.removeprefix('memory:')}"
+
+
+def _size(results: Results) -> str:
+    sizes = (len(results.summary), "configuration"), (len(results.study.trials), "trial")
+    return " · ".join(wording.count(*size) for size in sizes)
+
+
+def _account(account: Mapping[str, Any]) -> dict[str, Any]:
+    columns = account["columns"]
+    cells = {
+        title: [str(each[title] or "") for each in columns[:LIST_ITEMS]] for title in ("name", "role", "note")
+    }
+    shown = [Column(title, texts, "note") for title, texts in cells.items() if any(texts)]
+    return {
+        "name": wording.settings(account["where"], account["where"]),
+        "lines": account["lines"][:LIST_ITEMS],
+        "notes": account["notes"][:LIST_ITEMS],
+        "columns": Table(shown, omitted=max(len(columns) - LIST_ITEMS, 0)) if shown else None,
+    }
+
+
+def _flat(facts: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, fact in facts.items():
+        if isinstance(fact, Mapping):
+            yield from _flat(dict(sorted(fact.items())))
+        elif fact is not None:
+            yield name, wording.value(fact)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mlpx.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda item: wording.plain(item) if type(item) is str else item,
+    )
+    environment.filters["base64"] = lambda data: jinja2.filters.do_mark_safe(base64.b64encode(data).decode())
+    return environment.get_template("report.html")
