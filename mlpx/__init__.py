@@ -1,1 +1,25 @@
-"""Fast, reproducible experiments with multilayer perceptrons."""
+"""Fast, reproducible experiments with multilayer perceptrons.
+
+`run`, `open` and `Study` are imported on first use, so that `mlpx --help` does not wait for pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mlpx.errors import InputError
+from mlpx.version import __version__
+
+if TYPE_CHECKING:
+    from mlpx.api import Study, open, run
+
+__all__ = ["InputError", "Study", "__version__", "open", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module("mlpx.api"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

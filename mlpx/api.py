@@ -1,0 +1,218 @@
+"""mlpx from a script or a notebook. The command line's `predict` and `export` come through here too."""
+
+import html
+import os
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from rich.console import Console
+
+from mlpx import models, report, runner, study
+from mlpx.data import Encoding, read_inputs
+from mlpx.errors import InputError
+from mlpx.models import in_memory
+
+if TYPE_CHECKING:
+    from torch import nn
+
+StrPath = str | os.PathLike[str]
+SHOWN_ROWS = 10
+
+
+def run(
+    *overrides: str | Sequence[str],
+    data: Any = None,
+    target: str | int | None = None,
+    test_data: Any = None,
+    config_dir: StrPath | None = None,
+    quiet: bool = False,
+) -> "Study":
+    """Train what `mlpx -m OVERRIDES` would, and return the study.
+
+    `data` is a DataFrame with its `target` column, a pair (x, y), or a dict of arrays as for `data=arrays`.
+    `test_data`, in either of the first two forms, holds the test rows.
+    """
+    from mlpx import config  # Only this needs Hydra.
+
+    typed = [one for given in overrides for one in (given if isinstance(given, list | tuple) else [given])]
+    if odd := [one for one in typed if not isinstance(one, str)]:
+        raise InputError(
+            f"Overrides are text such as 'optim.lr=0.1', not a {type(odd[0]).__name__}. Pass data as data=..."
+        )
+    frames = in_memory.frames_of(data, test_data)
+    if isinstance(data, tuple):
+        if target is not None:
+            raise InputError("With data=(x, y) the target is y. Leave out `target`.")
+        target = frames[in_memory.DATA].columns[-1]
+    plan = config.plan([*_data_overrides(frames, target, typed), *typed], config_dir)
+    outcome = runner.run(plan, frames, None if quiet else Console())
+    factories = {trial.config.model.factory for trial in plan.trials} - {None}
+    return Study(outcome.study, factories=factories, frames=frames)
+
+
+def open(
+    path: StrPath,
+    *,
+    factories: Collection[str] = (),
+    data: Any = None,
+    test_data: Any = None,
+    data_path: StrPath | None = None,
+    test_path: StrPath | None = None,
+) -> "Study":
+    """Open a stored study. It runs no code but the values of `model.factory` repeated in `factories`.
+
+    Training again needs the data: pass what `run` was given, or the path that a file has moved to.
+    """
+    return Study(
+        study.Study.open(path),
+        factories=[factories] if isinstance(factories, str) else factories,
+        frames=in_memory.frames_of(data, test_data),
+        data_path=data_path,
+        test_path=test_path,
+    )
+
+
+class Study:
+    """A study's tables and trained networks, from `run` or `open`.
+
+    Where a method takes a `trial`, it is an id from `trials`. Left out, `predict` averages the trials
+    that validation selected, and the other methods take the best of those.
+    """
+
+    def __init__(self, stored: study.Study, **training: Any) -> None:
+        """`training` is what the runner needs to train the study's trials again."""
+        self._stored, self._training = stored, training
+        retrain = cache(partial(runner.retrain, stored, **training))
+        self._shelf = models.Shelf(stored, retrain, training["factories"])
+
+    @property
+    def path(self) -> Path:
+        return self._stored.path
+
+    @property
+    def trials(self) -> pd.DataFrame:
+        """A row per trial."""
+        return self._stored.trials.copy()
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """A row per configuration, best first."""
+        return self._stored.summary.copy()
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """A row per trial and epoch."""
+        return self._stored.history
+
+    @property
+    def layers(self) -> pd.DataFrame | None:
+        """A row per trial, epoch and layer, if `train.diagnostics` was on."""
+        return self._stored.layers
+
+    @property
+    def average(self) -> list[dict[str, Any]]:
+        """For each data set (`where`), the averaged model's `members` and test `scores`."""
+        return [
+            {key: dict(one[key]) for key in ("where", "members", "scores")} for one in self._stored.average
+        ]
+
+    def predict(self, data: Any, trial: str | None = None) -> pd.DataFrame:
+        """`prediction` and each class's probability, for each row of a DataFrame, an array or a file."""
+        members = self._shelf.members(trial)
+        table, encoding = models.predict_table(members, data), members[0].encoding
+        if encoding.classes:
+            labels = in_memory.labels_of(encoding.classes, encoding.target, self._training["frames"])
+            table["prediction"] = labels[table["prediction"].cat.codes.to_numpy()]
+        return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
+
+    def predict_file(self, file: StrPath, output: StrPath | None = None, trial: str | None = None) -> str:
+        """`mlpx predict`: write CSV or xlsx, or CSV to standard output. Returns what was done, in words."""
+        return models.predict_file(self._shelf, _path(file), None if output is None else _path(output), trial)
+
+    def export(self, format: str, output: StrPath, trial: str | None = None) -> str:
+        """`mlpx export`: write one network for "torch" or "numpy". Returns what was done, in words."""
+        return models.export(self._shelf, format, _path(output), trial)
+
+    def module(self, trial: str | None = None) -> "nn.Module":
+        """The trained network, on the CPU and in evaluation mode. Its inputs come from `encode`."""
+        import torch
+
+        from mlpx.backends.networks import build
+
+        member = self._shelf.one(trial)
+        with torch.random.fork_rng(devices=[]):  # Building draws weights; the caller's stream must not move.
+            module = build(member.config, member.widths[0], member.widths[-1])
+        module.load_state_dict({name: torch.tensor(array) for name, array in member.weights.items()})
+        return module.eval()
+
+    def encode(self, data: Any, trial: str | None = None) -> np.ndarray:
+        """The inputs of `module(trial)`, in its number type, for a DataFrame, an array or a file."""
+        member = self._shelf.one(trial)
+        return member.encoding.apply(read_inputs(data, member.encoding)).astype(member.config.train.dtype)
+
+    def encoding(self, trial: str | None = None) -> Encoding:
+        """What the inputs and outputs of `module(trial)` mean."""
+        return self._shelf.one(trial).encoding
+
+    def report(self, by: str | None = None, metric: str | None = None) -> Path:
+        """`mlpx report`: write report.html again, and return its path."""
+        return report.write(self._stored, by, metric)
+
+    def reproduce(self, workers: int | None = None, quiet: bool = False) -> "runner.Comparison":
+        """`mlpx reproduce`: train again elsewhere and compare. The result has `identical` and `lines`."""
+        console = None if quiet else Console()
+        return runner.reproduce(self.path, workers=workers, console=console, **self._training)
+
+    def __repr__(self) -> str:
+        return f"{self._headline()}\n{self._leaders().to_string(index=False, na_rep='')}"
+
+    def _repr_html_(self) -> str:
+        table = self._leaders().to_html(index=False, na_rep="", border=0)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self._headline())}</p>{table}</div>'
+        )
+
+    def _headline(self) -> str:
+        trials, configurations = len(self._stored.trials), len(self._stored.summary)
+        return f"Study {str(self.path)!r} (trials: {trials:,}, configurations: {configurations:,})"
+
+    def _leaders(self) -> pd.DataFrame:
+        summary, metric = self._stored.summary, self._stored.design.rank_by
+        scores = [f"{part}_{metric}_mean" for part in ("val", "test", "baseline")]
+        wanted = ["rank", *self._stored.keys, "n", "n_diverged", *scores]
+        return summary.head(SHOWN_ROWS).filter(items=wanted)
+
+
+def _data_overrides(frames: Mapping[str, Any], target: str | int | None, typed: Sequence[str]) -> list[str]:
+    """The overrides that point a study at the data passed from Python."""
+    data = frames.get(in_memory.DATA)
+    values = {
+        "data": None if data is None else "arrays" if isinstance(data, Mapping) else "table",
+        "data.path": None if data is None else in_memory.DATA,
+        "data.test_path": in_memory.TEST_DATA if in_memory.TEST_DATA in frames else None,
+        "data.target": None if target is None else _target_value(target, data),
+    }
+    own = {key: f"{key}={value}" for key, value in values.items() if value is not None}
+    for override in typed:
+        if own.get(override.partition("=")[0], override) != override:
+            raise InputError(
+                f"{override} contradicts the data or target passed as an argument. Leave one out."
+            )
+    return [override for override in own.values() if override not in typed]
+
+
+def _target_value(target: str | int, data: Any) -> str:
+    """A column's name, quoted so that Hydra takes it letter for letter, or its position."""
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    if isinstance(target, int) and target not in getattr(data, "columns", ()):
+        return str(target)
+    return QuotedString(str(target).replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _path(name: StrPath) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111  Unlike Path's, it leaves an unknown ~name alone.

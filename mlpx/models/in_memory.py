@@ -1,0 +1,70 @@
+"""Data that a Python caller holds: on its way into a study, and its labels on the way back."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlpx.errors import InputError
+
+DATA, TEST_DATA = "memory:data", "memory:test_data"
+
+
+def frames_of(data: Any, test_data: Any) -> dict[str, Any]:
+    """What was passed, under the values of `data.path` and `data.test_path` that stand for it."""
+    if test_data is not None and (isinstance(data, Mapping) or isinstance(test_data, Mapping)):
+        raise InputError("test_data is for tables. A dict of arrays has its own x_test and y_test.")
+    given = {DATA: data, TEST_DATA: test_data}
+    return {path: _loadable(value) for path, value in given.items() if value is not None}
+
+
+def _loadable(data: Any) -> pd.DataFrame | Mapping[str, Any]:
+    if isinstance(data, pd.DataFrame | Mapping):
+        return data
+    if isinstance(data, tuple) and len(data) == 2:
+        return _table(*data)
+    raise InputError(
+        f"data is a {type(data).__name__}. Pass a DataFrame, a pair (x, y), or a dict of arrays with x_train, "
+        "y_train, x_test and y_test. For a file, use the overrides data=table and data.path=FILE."
+    )
+
+
+def _table(x: Any, y: Any) -> pd.DataFrame:
+    """Inputs and targets, matched by position, as one table whose last column is the target."""
+    try:
+        rows, _ = np.shape(x)
+        targets = y.array if isinstance(y, pd.Series) else np.reshape(y, -1)
+        if len(targets) != rows:
+            raise ValueError(f"{rows:,} rows have {len(targets):,} targets")
+    except ValueError as error:
+        raise InputError(
+            f"In data=(x, y), x must be (rows, inputs) and y a target for each row: {error}."
+        ) from error
+    table = x.copy(deep=False) if isinstance(x, pd.DataFrame) else pd.DataFrame(np.asarray(x)).add_prefix("x")
+    name = "y" if getattr(y, "name", None) is None else y.name
+    if name in table.columns:
+        raise InputError(
+            f"In data=(x, y), x has a column {name!r}, which is the target's name. Drop or rename it."
+        )
+    table[name] = targets
+    return table
+
+
+def labels_of(classes: Sequence[str], target: str, frames: Mapping[str, Any]) -> pd.Index:
+    """The classes as the values that went in, or failing that as the plainest type that spells them alike."""
+    data = frames.get(DATA, {})
+    for name in data:
+        if str(name).strip() == target or (isinstance(data, Mapping) and name == "y_train"):
+            column = data[name] if isinstance(data[name], pd.Series) else pd.Series(np.ravel(data[name]))
+            values = pd.Index(column.dropna().unique())
+            place = {str(value): number for number, value in enumerate(values)}
+            if place.keys() >= set(classes):
+                return values[[place[label] for label in classes]]
+    for parse in int, float, "True".__eq__:
+        with suppress(ValueError):
+            parsed = [parse(label) for label in classes]
+            if list(map(str, parsed)) == list(classes):
+                return pd.Index(parsed)
+    return pd.Index(classes)

@@ -1,0 +1,76 @@
+"""Which trials to average, and in what shares. Only validation rows have a say."""
+
+import numpy as np
+import pandas as pd
+
+from mlpx import stats
+from mlpx.models.held_out import Fit, Shares, hold_out
+from mlpx.study import Study
+
+MEMBERS = 32  # The most trials taken from one configuration.
+CANDIDATES = 16  # `greedy` chooses among this many of the best-ranked configurations,
+ROUNDS = 32  # and adds one of them to the average this many times.
+
+
+def select(study: Study, fit: Fit, summary: pd.DataFrame, method: str) -> Shares:
+    """The members for one data set, given its rows of the summary. Empty if nothing can be chosen."""
+    ranked = summary if len(summary) == 1 else summary[summary["rank"].notna()]
+    leaders = ranked.head(CANDIDATES if method == "greedy" else 1)
+    candidates = [
+        equal_shares(stats.members(study.trials, row, study.design)) for _, row in leaders.iterrows()
+    ]
+    candidates = [candidate for candidate in candidates if candidate]
+    # Row numbers can be compared only within the same data, and `data.n_train` changes generated data.
+    digests = [fit.source(next(iter(candidate))).digest for candidate in candidates]
+    candidates = [
+        candidate for candidate, digest in zip(candidates, digests, strict=True) if digest == digests[0]
+    ]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else {}
+    shares = forward_selection(residuals(study, fit, candidates))
+    return {
+        trial: float(share * within)
+        for share, candidate in zip(shares, candidates, strict=True)
+        for trial, within in candidate.items()
+        if share
+    }
+
+
+def equal_shares(trials: pd.DataFrame) -> Shares:
+    """One configuration's trials that trained, taken from each split in turn, up to `MEMBERS`."""
+    trained = trials[trials["status"] == "ok"].sort_values(["repeat", "fold", "seed"])
+    turn = trained.groupby(["repeat", "fold"]).cumcount().to_numpy()
+    chosen = trained["trial"].to_numpy()[np.argsort(turn, kind="stable")[:MEMBERS]]
+    return {trial: 1 / len(chosen) for trial in chosen}
+
+
+def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> np.ndarray:
+    """Each candidate's estimates less the truth (C, N·O), on the rows that validated the first candidate.
+
+    A candidate that lacks some of those rows, say because one of its folds diverged, has NaN there.
+    """
+    y, estimates = hold_out(study, fit, candidates, "val")
+    if estimates.shape[-1] > 1:
+        estimates[:, np.arange(len(y)), y] -= 1
+    else:
+        estimates -= y[:, None]
+    return estimates[:, np.isfinite(estimates[0]).all(axis=1)].reshape(len(candidates), -1)
+
+
+def forward_selection(residuals: np.ndarray) -> np.ndarray:
+    """Shares (C,) by ensemble selection with replacement (Caruana et al., 2004).
+
+    Each round adds the candidate that leaves the least squared error, which for classes is the Brier
+    score, and the best round wins. Shares s leave the error sᵀ R Rᵀ s, so the rows are read only once.
+    """
+    usable = np.flatnonzero(np.isfinite(residuals).all(axis=1))
+    products = np.einsum("an,bn->ab", residuals[usable], residuals[usable])  # BLAS's bits vary with threads.
+    counts, rounds = np.zeros(len(usable)), []
+    for size in range(1, ROUNDS + 1):
+        options = counts + np.eye(len(usable))
+        errors = np.einsum("oa,ab,ob->o", options / size, products, options / size)
+        counts = options[errors.argmin()]
+        rounds.append((errors.min(), counts / size))
+    shares = np.zeros(len(residuals))
+    shares[usable] = min(rounds, key=lambda outcome: outcome[0])[1]
+    return shares
