@@ -14,7 +14,7 @@ from mlpx.spec.trial import Config
 
 def estimate(config: Config, weights: Arrays, x: np.ndarray, target: Dataset | Encoding) -> np.ndarray:
     """One trial's estimates for encoded inputs (N, I). The likeliest class is the one with the top output."""
-    outputs = backends.outputs(config, weights, x).astype(np.float64)
+    outputs = backends.outputs(config, weights, x, len(target.classes) or 1).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):  # Inputs far outside the training rows can overflow.
         if not target.classes:
             return outputs * target.target_scale + target.target_mean

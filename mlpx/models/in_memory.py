@@ -26,8 +26,8 @@ def _loadable(data: Any) -> pd.DataFrame | Mapping[str, Any]:
     if isinstance(data, tuple) and len(data) == 2:
         return _table(*data)
     raise InputError(
-        f"data is a {type(data).__name__}. Pass a DataFrame, a pair (x, y), or a dict of arrays with x_train, "
-        "y_train, x_test and y_test. For a file, use the overrides data=table and data.path=FILE."
+        f"data is a {type(data).__name__}. Pass a DataFrame, a pair (x, y), or a dict of arrays with "
+        "x_train, y_train, x_test and y_test. For a file, use the overrides data=table and data.path=FILE."
     )
 
 
