@@ -1,0 +1,65 @@
+"""From the trials that a command asks for to entries in a manifest, or to a refusal."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from mlpx import rules
+from mlpx.data.keys import settle as settle_data
+from mlpx.errors import InputError, suggest
+from mlpx.runner.sources import Sources
+from mlpx.spec.trial import Trial
+from mlpx.study.manifest import Batch, Configuration, Data, Manifest
+
+REGRESSION_METRICS = ("loss", "rmse", "mae", "r2")
+CLASS_METRICS = ("loss", "accuracy", "balanced_accuracy")
+TWO_CLASS_METRICS = (*CLASS_METRICS, "roc_auc", "average_precision")
+
+
+def admit(manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: Batch) -> list[str]:
+    """Settle the trials, expand their folds and repeats, and add the new ones. Returns the ids of all."""
+    # Trials share their configuration objects, and an object's id is far cheaper to hash than its settings.
+    configs = {id(trial.config): trial.config for trial in trials}
+    specs = {spec: settle_data(spec) for spec in dict.fromkeys(config.data for config in configs.values())}
+    found = sources.admit(dict.fromkeys(specs.values()))
+    entered: dict[int, Configuration] = {}
+    for key, config in configs.items():
+        data = found[specs[config.data]]
+        entered[key] = manifest.enter(replace(rules.settle(config, data.task), data=data.spec))
+        _check_patience(entered[key])
+
+    known, number = len(manifest.trials), len(manifest.batches)
+    ids = [one for trial in trials for one in manifest.add(entered[id(trial.config)], trial.seed, number)]
+    if len(manifest.trials) > known:
+        manifest.batches.append(batch)
+    return list(dict.fromkeys(ids))
+
+
+def check_rank_by(rank_by: str, data: Collection[Data]) -> None:
+    """Refuse a metric that none of the data sets has."""
+    if not any(map(_has_validation, data)):
+        raise InputError(
+            f"rank_by={rank_by} ranks on validation rows, and this data has none. "
+            "Hold some out, or leave rank_by unset."
+        )
+    metrics = dict.fromkeys(metric for one in data for metric in _metrics(one))
+    if rank_by not in metrics:
+        raise InputError(f"rank_by={rank_by!r} is not a score of this data. {suggest(rank_by, metrics)}")
+
+
+def _check_patience(configuration: Configuration) -> None:
+    patience = configuration.config.train.patience
+    if patience is not None and not _has_validation(configuration.data):
+        raise InputError(
+            f"train.patience={patience} watches the validation loss, and this data has no validation rows. "
+            "Hold some out, or set train.patience=null."
+        )
+
+
+def _has_validation(data: Data) -> bool:
+    return next(iter(data.shapes.values())).val > 0
+
+
+def _metrics(data: Data) -> tuple[str, ...]:
+    if data.task == "regression":
+        return REGRESSION_METRICS
+    return TWO_CLASS_METRICS if next(iter(data.shapes.values())).outputs == 2 else CLASS_METRICS

@@ -1,0 +1,57 @@
+"""Where two versions of a table part, in words."""
+
+import csv
+from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
+from pathlib import Path
+
+SHOWN = 5
+LABELS = ("trial", "epoch", "layer")
+
+
+def differences(stored: Path, fresh: Path) -> list[str]:
+    """The first few rows in which a stored table differs from a fresh one, and how many more do."""
+    if not stored.is_file():
+        return [f"{stored.name} is missing."]
+    found = _compare(_rows(stored), _rows(fresh))
+    try:
+        lines = list(islice(found, SHOWN))
+        if more := sum(1 for _ in found):
+            lines.append(f"{more:,} more rows differ.")
+    except csv.Error as error:
+        lines = [f"it is not a CSV file ({error})."]
+    return [
+        f"{stored.name}: {line}" for line in lines or ["its cells are the same, but saved in other bytes."]
+    ]
+
+
+def _rows(path: Path) -> Iterator[list[str]]:
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        yield from csv.reader(file)
+
+
+def _compare(stored: Iterator[list[str]], fresh: Iterator[list[str]]) -> Iterator[str]:
+    header, stored_header = next(fresh), next(stored, [])
+    if stored_header != header:
+        odd = sorted(set(header) ^ set(stored_header))
+        yield f"the columns differ: {', '.join(odd)[:200] or 'they are in another order'}."
+        return
+    for number, (old, new) in enumerate(zip_longest(stored, fresh), start=1):
+        if old is None:
+            yield f"{_label(number, header, new)} is missing."
+        elif new is None:
+            yield f"row {number:,} is one too many."
+        elif old != new:
+            cells = zip_longest(header, old, new, fillvalue="")
+            changes = [
+                f"{name} is {was!r:.40}, and a fresh run gives {now!r}"
+                for name, was, now in cells
+                if was != now
+            ]
+            others = f" ({len(changes) - 1} more columns differ)" if len(changes) > 1 else ""
+            yield f"{_label(number, header, new)}: {changes[0] if changes else 'it has another number of cells'}{others}."
+
+
+def _label(number: int, header: Sequence[str], row: Sequence[str]) -> str:
+    named = [f"{name} {cell}" for name, cell in zip(header, row, strict=True) if name in LABELS]
+    return ", ".join(named) or f"row {number:,}"

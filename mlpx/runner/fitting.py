@@ -1,0 +1,98 @@
+"""Any trial's weights: from the study if they were kept, otherwise by training the trial again."""
+
+from collections.abc import Collection, Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from mlpx.backends.results import Arrays, Results
+from mlpx.data import Source
+from mlpx.errors import InputError
+from mlpx.runner.executors import Local, available_cores
+from mlpx.runner.jobs import Job, plan_jobs
+from mlpx.runner.screen import Screen
+from mlpx.runner.sources import Frames, Sources
+from mlpx.runner.training import Trainer
+from mlpx.study import Study, trust_factories
+from mlpx.study.manifest import Configuration, Manifest
+from mlpx.study.store import Store
+from mlpx.version import __version__
+
+WEIGHTS_BUDGET = 200_000_000  # bytes
+
+
+def keeps_all_weights(manifest: Manifest) -> bool:
+    """Whether every trial's weights fit the budget. It depends on the plan alone, never on progress."""
+    total = sum(_weight_bytes(one) * len(one.seeds) for one in manifest.configurations.values())
+    return total <= WEIGHTS_BUDGET or len(manifest.trials) == 1
+
+
+def _weight_bytes(configuration: Configuration) -> int:
+    """The size of one seed's networks, taking a factory's for an MLP of the same widths."""
+    config, shapes = configuration.config, configuration.data.shapes
+    shape = next(iter(shapes.values()))
+    layers = pairwise((shape.inputs, *config.model.hidden, shape.outputs))
+    parameters = sum((inputs + 1) * outputs for inputs, outputs in layers)
+    return parameters * np.dtype(config.train.dtype).itemsize * len(shapes)
+
+
+class Fit:
+    """The data and weights of a study's trials, as `models.average` asks for them."""
+
+    def __init__(self, study: Study, trainer: Trainer) -> None:
+        self._study = study
+        self._trainer = trainer
+        self._retrained: dict[str, Arrays] = {}
+
+    def source(self, trial_id: str) -> Source:
+        return self._trainer.sources[self._study.contents.trials[trial_id].configuration.data]
+
+    def weights(self, trial_ids: Iterable[str]) -> dict[str, Arrays]:
+        kept = {one: self._retrained.get(one) or self._study.weights(one) for one in trial_ids}
+        if missing := {trial_id for trial_id, weights in kept.items() if weights is None}:
+            self._retrain(missing)
+        return {trial_id: weights or self._retrained[trial_id] for trial_id, weights in kept.items()}
+
+    def keep(self, trial_ids: Collection[str], store: Store) -> None:
+        """See that these trials' weights are in the store."""
+        kept = store.weight_files()
+        wanted = [trial_id for trial_id in trial_ids if trial_id not in kept or trial_id in self._retrained]
+        for trial_id, weights in self.weights(wanted).items():
+            store.keep_weights([trial_id], {name: array[None] for name, array in weights.items()})
+
+    def _retrain(self, ids: Collection[str]) -> None:
+        def receive(job: Job, results: Results) -> None:
+            if results.error is not None:
+                raise InputError(f"Trial {job.ids[0]} failed when it was trained again: {results.error}")
+            for row, trial_id in enumerate(job.ids):
+                if trial_id in ids:
+                    self._retrained[trial_id] = {
+                        name: np.array(array[row]) for name, array in results.weights.items()
+                    }
+
+        self._trainer.screen.say(
+            f"Training {len(ids):,} of the trials again, as their weights were not kept."
+        )
+        self._trainer.train(plan_jobs(self._study.contents, ids, self._trainer.workers), receive)
+
+
+def retrain(
+    study: Study,
+    trial_id: str,
+    *,
+    factories: Collection[str] = (),
+    data_path: str | None = None,
+    test_path: str | None = None,
+    frames: Frames | None = None,
+) -> Arrays:
+    """A trial's weights, trained again in memory unless the study kept them."""
+    trust_factories([study.trial(trial_id).config], factories)
+    if study.contents.version != __version__:
+        raise InputError(
+            f"The weights of trial {trial_id} were not kept, and mlpx {__version__} may not train the same ones "
+            f"as mlpx {study.contents.version} did. Install that version, or run the trial as a new study."
+        )
+    sources = Sources(study.contents, study.path, frames)
+    sources.relocate(data_path, test_path)
+    workers = available_cores()
+    return Fit(study, Trainer(sources, Local(workers), workers, Screen())).weights([trial_id])[trial_id]

@@ -1,0 +1,62 @@
+"""Which groups must train to give some trials."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from mlpx import backends
+from mlpx.backends.results import Group
+from mlpx.study.manifest import Data, Entry, Manifest, Split
+
+
+class Job(NamedTuple):
+    """A group, the ids of its trials, and the split that it trains on."""
+
+    group: Group
+    ids: Sequence[str]
+    data: Data
+    split: Split
+
+
+class Pool(NamedTuple):
+    """Trials that may share a group. Batch -1 holds those whose numbers do not depend on their group.
+
+    A factory has a pool of its own, so that only the factories of the wanted trials are imported.
+    """
+
+    data: Data
+    split: Split
+    batch: int
+    factory: str
+
+
+def plan_jobs(manifest: Manifest, wanted: Collection[str], workers: int) -> list[Job]:
+    """Groups that cover the `wanted` trials, one split after another.
+
+    On a torch engine a trial's bits depend on its neighbours, so its whole batch is grouped as it first was.
+    """
+    wanted = set(wanted)
+    independent = {one: backends.is_independent(one.config) for one in manifest.configurations.values()}
+    pools: dict[Pool, dict[str, Entry]] = {}
+    for trial_id, entry in manifest.trials.items():
+        batch = -1 if independent[entry.configuration] else entry.batch
+        if batch >= 0 or trial_id in wanted:
+            factory = entry.configuration.config.model.factory or ""
+            pools.setdefault(Pool(entry.configuration.data, entry.split, batch, factory), {})[trial_id] = (
+                entry
+            )
+
+    places = {data: number for number, data in enumerate(manifest.data.values())}
+    jobs: list[Job] = []
+    for pool in sorted(pools, key=lambda pool: (places[pool.data], *pool[1:])):
+        if not wanted.isdisjoint(pools[pool]):
+            cores = workers if pool.batch < 0 else manifest.batches[pool.batch].workers
+            jobs += (job for job in _group(pool, pools[pool], cores) if not wanted.isdisjoint(job.ids))
+    return jobs
+
+
+def _group(pool: Pool, entries: dict[str, Entry], workers: int) -> Iterable[Job]:
+    ordered = sorted(entries.items(), key=lambda item: (item[1].configuration.number, item[1].seed))
+    ids = {(id(entry.configuration.config), entry.seed): trial_id for trial_id, entry in ordered}
+    trials = [entry.trial for _, entry in ordered]
+    for group in backends.form_groups(trials, pool.data.shapes[pool.split], workers):
+        yield Job(group, [ids[id(trial.config), trial.seed] for trial in group.trials], pool.data, pool.split)

@@ -1,0 +1,47 @@
+"""What the user sees while a command works: nothing at all without a console."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.text import Text
+
+from mlpx.study.text import printable
+
+
+@dataclass(frozen=True)
+class Screen:
+    console: Console | None = None
+
+    def say(self, text: str, style: str = "") -> None:
+        """Print text as it is. A line is never broken, so a command in it can be copied."""
+        if self.console is not None:
+            self.console.print(Text(printable(text), style), soft_wrap=True)
+
+    @contextmanager
+    def progress(self, trials: int) -> Iterator[Callable[[float], None]]:
+        """Show a bar, and give the function that moves it. A log file gets the finished bar alone."""
+        if self.console is None:
+            yield lambda done: None
+            return
+        # A notebook's output understands a terminal's codes, whereas rich's notebook bar needs ipywidgets.
+        console = (
+            Console(force_jupyter=False, force_terminal=True) if self.console.is_jupyter else self.console
+        )
+        columns = (
+            "Training",
+            BarColumn(),
+            MofNCompleteColumn(),
+            "trials",
+            TimeRemainingColumn(elapsed_when_finished=True),
+        )
+        # Drawing holds the interpreter's lock, which the training threads need between groups.
+        with Progress(
+            *columns, console=console, refresh_per_second=4, redirect_stdout=False, redirect_stderr=False
+        ) as bar:
+            task = bar.add_task("", total=trials)
+            yield partial(bar.advance, task)
+            bar.update(task, completed=trials)

@@ -1,0 +1,139 @@
+"""One command's work on a study: train whichever trials are missing, then write the tables."""
+
+from collections.abc import Collection, Sequence
+
+from mlpx import models, rules
+from mlpx.runner.admission import admit, check_rank_by
+from mlpx.runner.fitting import Fit, keeps_all_weights
+from mlpx.runner.jobs import plan_jobs
+from mlpx.runner.training import Trainer
+from mlpx.spec.plan import Plan
+from mlpx.spec.trial import Trial
+from mlpx.study import Study, environment, trust_factories
+from mlpx.study.files import write_json
+from mlpx.study.folder import Folder
+from mlpx.study.manifest import Batch, Command, Configuration, Data, Manifest
+from mlpx.study.manifest_json import write_manifest
+from mlpx.study.store import Store
+from mlpx.study.study import AVERAGE
+from mlpx.study.tables import write_tables
+
+ACCOUNTS_SHOWN = 3
+
+
+class Session:
+    """Call `train` once or more, then `finish`. The folder is untouched until `train` has refused nothing."""
+
+    def __init__(self, plan: Plan, folder: Folder, manifest: Manifest, trainer: Trainer) -> None:
+        named = {trial.config.model.factory for trial in plan.trials}
+        trust_factories(manifest.configurations, [factory for factory in named if factory])
+        self.plan = plan
+        self.folder = folder
+        self.manifest = manifest
+        self.trainer = trainer
+        self.store = Store(folder.path)
+        self.store.load()
+        self.command = _enter_command(manifest, list(plan.command))
+        self.started = False
+        manifest.rank_by = plan.options.rank_by or manifest.rank_by
+        manifest.average = plan.options.average
+
+    def train(self, trials: Sequence[Trial]) -> list[str]:
+        """Train those of the trials that are missing. Returns the ids of all, which `store.records` holds."""
+        manifest, store = self.manifest, self.store
+        batch = Batch(manifest.commands.index(self.command), self.trainer.workers)
+        ids = admit(manifest, self.trainer.sources, trials, batch)
+        configurations = dict.fromkeys(manifest.trials[trial_id].configuration for trial_id in ids)
+        if not self.started:
+            self._check(configurations)
+        missing = [trial_id for trial_id in ids if not store.is_done(trial_id)]
+        jobs = plan_jobs(manifest, missing, self.trainer.workers)
+
+        if not self.started:
+            self.folder.claim()
+            self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
+        self._save()
+        self.started = True
+        store.create()
+        if len(missing) < len(ids):
+            self.trainer.screen.say(
+                f"The study already holds {len(ids) - len(missing):,} of these {len(ids):,} trials."
+            )
+        keep = keeps_all_weights(manifest)
+        self.trainer.train(jobs, lambda job, results: store.commit(job.ids, results, keep), store.checkpoint)
+        return ids
+
+    def finish(self) -> Study:
+        """Write the tables and the averaged model. The manifest comes last, and vouches for them."""
+        manifest, path = self.manifest, self.folder.path
+        if manifest.tables:
+            manifest.tables = {}
+            self._save()
+        self._write_encodings()
+        tables = write_tables(manifest, self.store.records, path)
+        study = Study(path, manifest, tables)
+        fit = Fit(study, self.trainer)
+        average = models.average(study, fit, manifest.average)
+        fit.keep([trial_id for model in average for trial_id in model["members"]], self.store)
+        write_json(average, path / AVERAGE)
+
+        self._mark_finished()
+        manifest.tables = tables.checksums
+        self._save()
+        return Study(path, manifest, tables)
+
+    def _check(self, configurations: Collection[Configuration]) -> None:
+        rules.check_asked(self.plan.asked, [configuration.config for configuration in configurations])
+        if self.plan.options.rank_by is not None:
+            check_rank_by(self.plan.options.rank_by, self.manifest.data.values())
+
+    def _show_accounts(self, data: Collection[Data]) -> None:
+        accounts = list(
+            dict.fromkeys((tuple(one.account["lines"]), tuple(one.account["notes"])) for one in data)
+        )
+        for lines, notes in accounts[:ACCOUNTS_SHOWN]:
+            for line in lines:
+                self.trainer.screen.say(line)
+            for note in notes:
+                self.trainer.screen.say(note, "yellow")
+        if len(accounts) > ACCOUNTS_SHOWN:
+            self.trainer.screen.say(
+                f"The manifest describes {len(accounts) - ACCOUNTS_SHOWN:,} more data sets."
+            )
+
+    def _save(self) -> None:
+        """Write the manifest. A command is remembered with the machine that last trained for it."""
+        if self.store.has_grown or not self.command.versions:
+            self.command.versions = environment.versions()
+            self.command.hardware = environment.hardware({trial.config.device for trial in self.plan.trials})
+        self.manifest.seconds = self.store.seconds
+        write_manifest(self.manifest, self.folder.path)
+
+    def _write_encodings(self) -> None:
+        for data in self.manifest.data.values():
+            for split in data.shapes:
+                encoding = self.trainer.sources[data].encoding(*split)
+                write_json(encoding.to_json(), self.store.encoding_file(data.name(split)))
+
+    def _mark_finished(self) -> None:
+        """An interrupted command is finished by whichever command trains its last trial."""
+        manifest, records = self.manifest, self.store.records
+        waiting = {
+            manifest.batches[entry.batch].command
+            for trial_id, entry in manifest.trials.items()
+            if trial_id not in records
+        }
+        for number, command in enumerate(manifest.commands):
+            command.finished = number not in waiting
+        if not waiting:
+            self.store.drop_checkpoints()
+
+
+def _enter_command(manifest: Manifest, arguments: list[str]) -> Command:
+    """A command that is run again is listed once."""
+    for command in manifest.commands:
+        if command.arguments == arguments:
+            command.finished = False
+            return command
+    manifest.commands.append(Command(arguments))
+    return manifest.commands[-1]

@@ -1,0 +1,136 @@
+"""A study's data: found again wherever it now lies, and known by its content."""
+
+import os
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mlpx.data import Loader, Source
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+from mlpx.study.manifest import Data, Location, Manifest
+
+Frames = Mapping[str, Any]
+
+
+class DataChanged(InputError):
+    """The data is not what the study was trained on."""
+
+
+class Sources:
+    """Loads each data set of a manifest once, and refuses one that has changed."""
+
+    def __init__(self, manifest: Manifest, study: Path, frames: Frames | None) -> None:
+        self._manifest = manifest
+        self._study = study
+        self._loader = Loader(frames)
+        self._loaded: dict[Data, Source] = {}
+
+    def admit(self, specs: Collection[DataSpec]) -> dict[DataSpec, Data]:
+        """Enter the data that a command names, and check that the study's earlier data is unchanged."""
+        targets = _targets([*self._manifest.data, *specs])
+        admitted = {
+            spec: self._enter(spec, self._loader.load(spec, _others(spec, targets))) for spec in specs
+        }
+        self.load(self._manifest.data.values())
+        return admitted
+
+    def relocate(self, data_path: str | None, test_path: str | None) -> None:
+        """Look for the study's files where the caller says that they are now."""
+        specs = self._manifest.data
+        for key, given, names in (
+            ("data.path", data_path, {spec.path for spec in specs if spec.path}),
+            ("data.test_path", test_path, {spec.test_path for spec in specs if spec.test_path}),
+        ):
+            if given is None:
+                continue
+            path = Path(os.path.expanduser(given))  # noqa: PTH111  Path's own raises for an unknown ~name.
+            if not names or (len(names) > 1 and not path.is_dir()):
+                advice = "Give the folder that holds them." if names else "Leave it out."
+                raise InputError(
+                    f"{key}={given} cannot stand for the study's {len(names)} such files. {advice}"
+                )
+            for name in names:
+                self._locate(name, path / Path(name).name if path.is_dir() else path)
+
+    def load(self, wanted: Iterable[Data]) -> None:
+        """Load stored data now, so that a refusal comes before any training."""
+        targets = _targets(self._manifest.data)
+        for data in wanted:
+            if data not in self._loaded:
+                spec = replace(
+                    data.spec, path=self._find(data.spec.path), test_path=self._find(data.spec.test_path)
+                )
+                self._keep(data, self._loader.load(spec, _others(data.spec, targets)))
+
+    def __getitem__(self, data: Data) -> Source:
+        if data not in self._loaded:
+            self.load([data])
+        return self._loaded[data]
+
+    def _enter(self, typed: DataSpec, source: Source) -> Data:
+        spec = typed if typed in self._manifest.data else self._known_name(typed, source)
+        for name, given in (spec.path, typed.path), (spec.test_path, typed.test_path):
+            if name and given and not given.startswith("memory:"):
+                self._locate(name, Path(given).expanduser())
+        if spec not in self._manifest.data:
+            found = source.digest, source.task, source.majority_share, _shapes(source), source.account
+            self._manifest.data[spec] = Data(spec, *found)
+        data = self._manifest.data[spec]
+        if data not in self._loaded:
+            self._keep(data, source)
+        return data
+
+    def _known_name(self, spec: DataSpec, source: Source) -> DataSpec:
+        """A file that the study knows by another name keeps that name: it has only moved."""
+        for data in self._manifest.data.values() if spec.path else ():
+            if data.digest == source.digest and data.spec.name == spec.name:
+                return replace(spec, path=data.spec.path, test_path=data.spec.test_path)
+        return spec
+
+    def _keep(self, data: Data, source: Source) -> None:
+        if source.digest != data.digest or source.splits != list(data.shapes):
+            named = f"data.path={data.spec.path}" if data.spec.path else f"data={data.spec.name}"
+            swept = len(_targets([*self._manifest.data, source.spec]).get(data.spec.path, ())) > 1
+            also = " (or a column that was an input is now a swept target)" if swept else ""
+            raise DataChanged(
+                f"The data has changed since the study in {self._study} was trained on {named}{also}. "
+                "Old and new results must not mix: restore the data, or train again with another `out`."
+            )
+        self._loaded[data] = source
+
+    def _locate(self, name: str, path: Path) -> None:
+        absolute = path.resolve()
+        self._manifest.files[name] = Location(os.path.relpath(absolute, self._study.resolve()), str(absolute))
+
+    def _find(self, name: str | None) -> str | None:
+        """A file may have moved with the study, or stayed behind."""
+        if name not in self._manifest.files:
+            return name
+        relative, absolute = self._manifest.files[name]
+        for path in os.path.normpath(self._study.resolve() / relative), absolute:
+            if os.path.isfile(path):  # noqa: PTH113  Path's own raises for an impossible name.
+                return path
+        raise InputError(
+            f"The study in {self._study} was trained on {name}, which is no longer at {absolute}. "
+            "Say where it is now with data.path=FILE (or data.test_path=FILE)."
+        )
+
+
+def _shapes(source: Source) -> dict[tuple[int, int], Any]:
+    return {split: source.shape(*split) for split in source.splits}
+
+
+def _targets(specs: Iterable[DataSpec]) -> dict[str | None, set[str | int]]:
+    """The columns of each file that serve as a target."""
+    targets: dict[str | None, set[str | int]] = {}
+    for spec in specs:
+        if spec.target is not None:
+            targets.setdefault(spec.path, set()).add(spec.target)
+    return targets
+
+
+def _others(spec: DataSpec, targets: Mapping[str | None, set[str | int]]) -> list[str | int]:
+    """The other swept targets, which must not be inputs."""
+    return sorted(targets.get(spec.path, set()) - {spec.target, *(spec.drop or ())}, key=repr)

@@ -1,0 +1,51 @@
+"""Hand jobs to an executor, with their datasets and a progress bar."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from mlpx import backends
+from mlpx.backends.results import Checkpoint, Results, Watch
+from mlpx.runner.executors import Executor, Task
+from mlpx.runner.jobs import Job
+from mlpx.runner.screen import Screen
+from mlpx.runner.sources import Sources
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """What it takes to train any of a manifest's trials. `workers` sizes the compiled engine's groups."""
+
+    sources: Sources
+    executor: Executor
+    workers: int
+    screen: Screen
+
+    def train(
+        self,
+        jobs: Sequence[Job],
+        receive: Callable[[Job, Results], None],
+        checkpoint: Callable[[Sequence[str]], Checkpoint | None] = lambda ids: None,
+    ) -> None:
+        """Train the jobs, and call `receive`, on this thread, as each one finishes."""
+        if not jobs:
+            return
+        self.sources.load({job.data for job in jobs})
+        configs = {id(trial.config): trial.config for job in jobs for trial in job.group.trials}
+        backends.prepare(list(configs.values()), self.screen.say)
+        checkpoints = [checkpoint(job.ids) for job in jobs]
+        with self.screen.progress(sum(len(job.ids) for job in jobs)) as advance:
+            watch = Watch(progress=advance)
+            watches = (replace(watch, checkpoint=one) for one in checkpoints)
+            with closing(self.executor(self._tasks(jobs, watches), watch.stop)) as finished:
+                for job, results in finished:
+                    receive(job, results)
+
+    def _tasks(self, jobs: Sequence[Job], watches: Iterator[Watch]) -> Iterator[Task]:
+        """A dataset lives only while its own jobs do, so memory does not grow with the folds."""
+        for (data, split), sharing in groupby(jobs, lambda job: (job.data, job.split)):
+            dataset = self.sources[data].dataset(*split)
+            for job in sharing:
+                yield Task(job, dataset, next(watches))
+            del dataset

@@ -1,0 +1,6 @@
+"""The folder that a command writes: its manifest, its stored results and its tables."""
+
+from mlpx.study.manifest import trust_factories
+from mlpx.study.study import Study
+
+__all__ = ["Study", "trust_factories"]

@@ -1,0 +1,101 @@
+"""The columns that say which trial a row is, and the order of the rows. Both come from the manifest alone."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mlpx.data.keys import GENERATED
+from mlpx.stats import Design
+from mlpx.study.manifest import Configuration, Entry, Manifest
+
+IMBALANCE = 0.8
+
+# These change how a network sees the data, not the rows that score it, so their values can be ranked.
+VIEWS_OF_DATA = ("data.encoding", "data.bins", "data.n_train")
+
+# The key that decides whether a section's other keys apply.
+CHOICES = {"data": "data", "model": "model.factory", "optim": "optim", "backend": "backend"}
+
+
+def design_of(manifest: Manifest, ids: Iterable[str]) -> Design:
+    """How these trials are laid out and ranked."""
+    configurations = {manifest.trials[trial_id].configuration for trial_id in ids}
+    data = {configuration.data for configuration in configurations}
+    keys = key_columns(configurations)
+    imbalanced = any(one.task == "classification" and one.majority_share > IMBALANCE for one in data)
+    if all(one.task == "regression" for one in data):
+        default = "rmse"
+    else:
+        default = "balanced_accuracy" if imbalanced else "accuracy"
+    return Design(
+        keys=keys,
+        data_keys=tuple(key for key in keys if key.split(".")[0] == "data" and key not in VIEWS_OF_DATA),
+        rank_by=manifest.rank_by or default,
+        val_folds=all(one.spec.val_folds for one in data),
+        independent_repeats=all(one.spec.name in GENERATED for one in data),
+    )
+
+
+def key_columns(configurations: Collection[Configuration]) -> tuple[str, ...]:
+    """The keys that vary, after `case` if any case is named."""
+    named = any(configuration.config.case is not None for configuration in configurations)
+    settings = [configuration.settings for configuration in configurations]
+    return ("case",) * named + tuple(key for key in settings[0] if _varies(key, settings))
+
+
+def _varies(key: str, settings: Sequence[dict[str, Any]]) -> bool:
+    """A key does not vary just by being blank where it does not apply, as SGD's momentum is for Adam."""
+    values = {one[key] for one in settings}
+    if len(values) != 2 or None not in values:
+        return len(values) > 1
+    choice = "train.loss" if key == "train.label_smoothing" else CHOICES.get(key.split(".")[0], key)
+    if choice == key:
+        return True
+    return len({(one[choice], one[key]) for one in settings}) > len({one[choice] for one in settings})
+
+
+def value_of(configuration: Configuration, key: str) -> Any:
+    return configuration.config.case if key == "case" else configuration.settings[key]
+
+
+def cell(value: Any) -> Any:
+    """A key's value as tables show it: a list is the text that a user would type."""
+    return f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else value
+
+
+def in_order(manifest: Manifest, ids: Iterable[str], keys: Sequence[str]) -> list[str]:
+    """Sort trials by their keys, then by seed, fold and repeat."""
+    ranked = sorted(
+        manifest.configurations.values(), key=lambda one: [_sortable(value_of(one, key)) for key in keys]
+    )
+    place = {configuration: number for number, configuration in enumerate(ranked)}
+    entries = manifest.trials
+    return sorted(ids, key=lambda trial_id: (place[entries[trial_id].configuration], *entries[trial_id][1:]))
+
+
+def _sortable(value: Any) -> tuple[Any, ...]:
+    """An order for values of any kind: blank, then numbers, text and lists."""
+    if isinstance(value, tuple):
+        return 3, [_sortable(item) for item in value]
+    return (0,) if value is None else (1 + isinstance(value, str), value)
+
+
+def describe(entries: Sequence[Entry], keys: Sequence[str]) -> pd.DataFrame:
+    """The columns backend, seed, fold, repeat and the keys, a row for each entry."""
+    numbers: dict[Configuration, int] = {}
+    rows = [numbers.setdefault(entry.configuration, len(numbers)) for entry in entries]
+    columns = {key: _column([cell(value_of(one, key)) for one in numbers]) for key in ("backend", *keys)}
+    table = pd.DataFrame(columns).iloc[rows].reset_index(drop=True)
+    splits = np.array([entry.split for entry in entries])
+    table.insert(1, "seed", pd.Series([entry.seed for entry in entries]))
+    table.insert(2, "fold", splits[:, 0])
+    table.insert(3, "repeat", splits[:, 1])
+    return table
+
+
+def _column(values: list[Any]) -> pd.Series:
+    """Left to itself, pandas would turn whole numbers beside a blank into floats."""
+    kinds = set(map(type, values))
+    return pd.Series(values, dtype=object if int in kinds and len(kinds) > 1 else None)

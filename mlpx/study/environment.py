@@ -1,0 +1,37 @@
+"""The versions and hardware that a command ran on, for telling later why two runs differ."""
+
+import platform
+import sys
+from collections.abc import Collection
+
+from llvmlite.binding import get_host_cpu_name
+
+from mlpx.version import __version__
+
+LIBRARIES = (
+    "numpy",
+    "numba",
+    "llvmlite",
+    "torch",
+    "triton",
+    "scipy",
+    "sklearn",
+    "pandas",
+    "pyarrow",
+    "duckdb",
+)
+
+
+def versions() -> dict[str, str]:
+    """Only a library that has been imported can have shaped a result."""
+    loaded = {name: str(sys.modules[name].__version__) for name in LIBRARIES if sys.modules.get(name)}
+    return {"mlpx": __version__, "python": platform.python_version(), **loaded}
+
+
+def hardware(devices: Collection[str]) -> dict[str, str]:
+    found = {"system": platform.system(), "machine": platform.machine(), "cpu": get_host_cpu_name()}
+    if "cuda" in devices:
+        import torch
+
+        found["gpu"] = torch.cuda.get_device_name()
+    return found

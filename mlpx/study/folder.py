@@ -1,0 +1,95 @@
+"""The right to write in a study's folder: one command at a time, and never over anyone else's files."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mlpx.errors import InputError
+from mlpx.study.files import PARTIAL
+from mlpx.study.manifest import Manifest
+from mlpx.study.manifest_json import MANIFEST, read_manifest
+from mlpx.study.store import SHELVES, STORE
+from mlpx.study.study import AVERAGE
+from mlpx.study.tables import TABLES
+from mlpx.version import __version__
+
+LOCK = ".mlpx.lock"
+OWN_NAMES = (MANIFEST, *TABLES, AVERAGE, STORE, "report.html", "figures", "tables")
+
+
+def new_folder() -> Path:
+    """A name that sorts by time, and that no other command takes even in the same second."""
+    return Path("outputs") / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.urandom(3).hex()}"
+
+
+class Folder:
+    """A study's folder. A new one is not created until it is claimed, so a refused command leaves no trace."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock: FileLock | None = None
+        self._shelves = [path / STORE, *(path / STORE / shelf for shelf in SHELVES)]
+
+    @contextmanager
+    def opened(self) -> Iterator[Manifest]:
+        """The manifest to add to: the stored one, under lock, or an empty one."""
+        try:
+            yield self._read()
+        finally:
+            if self._lock is not None:
+                self._lock.release()
+
+    def claim(self) -> None:
+        """Create and lock the folder, and clear away what a killed command left half written."""
+        if self._lock is None:
+            self._acquire()
+            self._refuse_other_files()  # Another command may have got here first.
+        for folder in self.path, *self._shelves:
+            for partial in folder.glob(f".*{PARTIAL}"):
+                partial.unlink()
+
+    def _read(self) -> Manifest:
+        if not os.path.isfile(self.path / MANIFEST):  # noqa: PTH113 (Path.is_file raises for a bad name.)
+            self._refuse_other_files()
+            return Manifest()
+        if not (self.path / STORE).is_dir():
+            read_manifest(self.path)  # Refuse another program's manifest before leaving a lock beside it.
+        self._acquire()
+        manifest = read_manifest(self.path)
+        if manifest.version != __version__:
+            raise InputError(
+                f"The study in {self.path} was trained by mlpx {manifest.version}, and this is {__version__}. "
+                f"Their results must not mix: choose another `out`, or install mlpx {manifest.version}."
+            )
+        for shelf in self._shelves:
+            if shelf.is_symlink():
+                raise InputError(
+                    f"{shelf} is a link, and mlpx writes only inside `out`. Choose another `out`."
+                )
+        return manifest
+
+    def _acquire(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.path / LOCK, blocking=False)
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another mlpx command is running in {self.path}. Wait for it to end, or choose another `out`."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write in out={self.path}: {error.strerror}. Choose another `out`."
+            ) from error
+        self._lock = lock
+
+    def _refuse_other_files(self) -> None:
+        if taken := [name for name in OWN_NAMES if os.path.lexists(self.path / name)]:
+            raise InputError(
+                f"out={self.path} already holds {', '.join(taken)}, which a new study would overwrite. "
+                "Choose another `out`."
+            )

@@ -1,0 +1,170 @@
+"""Everything that a study's commands have asked for, and the ids of its trials."""
+
+import hashlib
+import json
+import shlex
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlpx.data.dataset import Shape
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+from mlpx.spec.keys import FIELDS, flatten
+from mlpx.spec.trial import Config, Trial
+from mlpx.version import __version__
+
+MAX_TRIALS = 1_000_000
+PATH_KEYS = ("data.path", "data.test_path")
+
+Split = tuple[int, int]  # fold, repeat
+
+
+def fingerprint(settings: Mapping[str, Any], digest: str) -> bytes:
+    """A hash of settings and of the data's content. Where the data lies plays no part."""
+    shaping = {key: value for key, value in settings.items() if value is not None and key not in PATH_KEYS}
+    return hashlib.sha256(json.dumps([shaping, digest], sort_keys=True).encode()).digest()
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """One setting of the `data.*` keys, and what was found when that data was loaded."""
+
+    spec: DataSpec
+    digest: str
+    task: str
+    majority_share: float
+    shapes: Mapping[Split, Shape]
+    account: Mapping[str, Any]
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return {key: getattr(self.spec, name) for key, name in FIELDS["data"].items()}
+
+    def name(self, split: Split) -> str:
+        """A name for one split that is safe in a path."""
+        return f"{fingerprint(self.settings, self.digest)[:8].hex()}-{split[0]}-{split[1]}"
+
+
+@dataclass(eq=False)
+class Configuration:
+    """A settled configuration. `seeds` gives, for each seed, the batch that first asked for it."""
+
+    config: Config
+    data: Data
+    number: int
+    seeds: dict[int, int] = field(default_factory=dict)
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return flatten(self.config)
+
+    @cached_property
+    def _key(self) -> bytes:
+        return fingerprint(self.settings, self.data.digest)
+
+    def ids(self, seed: int) -> list[str]:
+        """The id of this seed's trial on each split. The letter keeps readers from seeing a number."""
+        names = (b"%b%d,%d,%d" % (self._key, seed, fold, repeat) for fold, repeat in self.data.shapes)
+        return ["t" + hashlib.blake2b(name, digest_size=8).hexdigest() for name in names]
+
+
+class Entry(NamedTuple):
+    """A trial's place in the manifest."""
+
+    configuration: Configuration
+    seed: int
+    split: Split
+
+    @property
+    def trial(self) -> Trial:
+        return Trial(self.configuration.config, self.seed, *self.split)
+
+    @property
+    def batch(self) -> int:
+        return self.configuration.seeds[self.seed]
+
+
+class Batch(NamedTuple):
+    """Trials that entered the study together. Torch engines group by batch, so that a rerun groups alike."""
+
+    command: int
+    workers: int
+
+
+@dataclass(eq=False)
+class Command:
+    """A command's arguments as typed, and what it ran on."""
+
+    arguments: list[str]
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, str] = field(default_factory=dict)
+    finished: bool = False
+
+    def line(self, out: Path | None = None) -> str:
+        """The command for a shell, aimed at the study in `out` if one is given."""
+        if out is None:
+            return shlex.join(["mlpx", *self.arguments])
+        kept = [argument for argument in self.arguments if not argument.startswith("out=")]
+        return shlex.join(["mlpx", *kept, f"out={out}"])
+
+
+class Location(NamedTuple):
+    """Where a data file was last seen: from the study's folder, and from the root."""
+
+    relative: str
+    absolute: str
+
+
+@dataclass
+class Manifest:
+    """The union of a study's commands. `tables` holds each CSV's checksum once all have been written."""
+
+    version: str = __version__
+    commands: list[Command] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
+    files: dict[str, Location] = field(default_factory=dict)
+    data: dict[DataSpec, Data] = field(default_factory=dict)
+    configurations: dict[Config, Configuration] = field(default_factory=dict)
+    trials: dict[str, Entry] = field(default_factory=dict)
+    rank_by: str | None = None
+    average: str = "best"
+    seconds: float = 0.0
+    tables: dict[str, str] = field(default_factory=dict)
+
+    def enter(self, config: Config) -> Configuration:
+        """The study's own copy of a settled configuration, so that duplicates merge."""
+        new = Configuration(config, self.data[config.data], len(self.configurations))
+        return self.configurations.setdefault(config, new)
+
+    def add(self, configuration: Configuration, seed: int, batch: int) -> list[str]:
+        """Add a seed's trials, one for each split, unless they are there. Returns their ids."""
+        ids = configuration.ids(seed)
+        if seed not in configuration.seeds:
+            if len(self.trials) + len(ids) > MAX_TRIALS:
+                raise InputError(
+                    f"A study holds at most {MAX_TRIALS:,} trials, counting every fold and repeat. "
+                    "Sweep fewer values, or divide the sweep between several `out` folders."
+                )
+            configuration.seeds[seed] = batch
+            for trial_id, split in zip(ids, configuration.data.shapes, strict=True):
+                self.trials[trial_id] = Entry(configuration, seed, split)
+        return ids
+
+    def unfinished(self, out: Path) -> list[str]:
+        """The commands that would finish the study in `out`."""
+        return [command.line(out) for command in self.commands if not command.finished]
+
+
+def trust_factories(configs: Iterable[Config], factories: Collection[str]) -> None:
+    """Refuse to go on with code that a study names and the user has not."""
+    if unnamed := sorted(
+        {config.model.factory for config in configs if config.model.factory} - set(factories)
+    ):
+        argument = shlex.quote(f"model.factory={','.join(unnamed)}")
+        raise InputError(
+            f"This study builds networks with {', '.join(unnamed)}, and mlpx runs no code on a study's word "
+            f"alone. If you trust that code, repeat {argument} on the command line."
+        )

@@ -1,0 +1,178 @@
+"""manifest.json: a manifest as plain data, and back."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mlpx import rules
+from mlpx.data.dataset import Shape
+from mlpx.errors import InputError, suggest
+from mlpx.spec.data import DataSpec
+from mlpx.spec.keys import FIELDS, unflatten
+from mlpx.study.files import read_json, reading, write_json
+from mlpx.study.manifest import Batch, Command, Configuration, Data, Location, Manifest
+from mlpx.study.schema import Number, expect
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+COUNT = range(2**63)
+KEYS = frozenset(key for names in FIELDS.values() for key in names) | {"device"}
+ACCOUNT = {
+    "lines": [str],
+    "notes": [str],
+    "columns": [{"name": str, "role": str, "note": str | None}],
+}
+SHAPE = {
+    "mlpx": str,
+    "seconds": {"train": Number},
+    "rank_by": str | None,
+    "average": str,
+    "tables": {str: str},
+    "commands": [{"arguments": [str], "versions": {str: str}, "hardware": {str: str}, "finished": bool}],
+    "batches": [{"command": COUNT, "workers": range(1, 2**16)}],
+    "files": {str: {"relative": str, "absolute": str}},
+    "data": [
+        {
+            "settings": dict,
+            "digest": str,
+            "task": str,
+            "majority_share": Number,
+            "splits": [dict.fromkeys(("fold", "repeat", *Shape._fields), COUNT)],
+            "account": ACCOUNT,
+        }
+    ],
+    "settings": dict,
+    "configurations": [{"data": COUNT, "case?": str, "settings": dict, "seeds": {str: [range(2**64)]}}],
+}
+
+
+def write_manifest(manifest: Manifest, folder: Path) -> None:
+    write_json(to_json(manifest), folder / MANIFEST)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} is not a study: it has no {MANIFEST}. Give the folder that a run wrote.")
+    stored = read_json(path)
+    if not isinstance(stored, dict) or type(stored.get("format")) is not int:
+        raise InputError(f"{folder} is not a study: mlpx did not write its {MANIFEST}. Give another folder.")
+    if stored["format"] != FORMAT:
+        raise InputError(
+            f"{path} has format {stored['format']}, and this mlpx reads format {FORMAT}. Upgrade mlpx."
+        )
+    with reading(path):
+        return from_json(stored)
+
+
+def to_json(manifest: Manifest) -> dict[str, Any]:
+    """Settings that all configurations share are stored once, so a large sweep stays small."""
+    configurations = list(manifest.configurations.values())
+    shared = {
+        key: value
+        for key, value in configurations[0].settings.items()
+        if value is not None and all(other.settings[key] == value for other in configurations)
+    }
+    numbers = {data: number for number, data in enumerate(manifest.data.values())}
+    return {
+        "format": FORMAT,
+        "mlpx": manifest.version,
+        "versions": manifest.commands[-1].versions,
+        "hardware": manifest.commands[-1].hardware,
+        "seconds": {"train": manifest.seconds},
+        "rank_by": manifest.rank_by,
+        "average": manifest.average,
+        "tables": manifest.tables,
+        "commands": [asdict(command) for command in manifest.commands],
+        "batches": [batch._asdict() for batch in manifest.batches],
+        "files": {name: location._asdict() for name, location in manifest.files.items()},
+        "data": [_data_to_json(data) for data in numbers],
+        "settings": shared,
+        "configurations": [_configuration_to_json(one, numbers[one.data], shared) for one in configurations],
+    }
+
+
+def _data_to_json(data: Data) -> dict[str, Any]:
+    return {
+        "settings": {key: value for key, value in data.settings.items() if value is not None},
+        "digest": data.digest,
+        "task": data.task,
+        "majority_share": data.majority_share,
+        "splits": [
+            {"fold": fold, "repeat": repeat, **shape._asdict()}
+            for (fold, repeat), shape in data.shapes.items()
+        ],
+        "account": data.account,
+    }
+
+
+def _configuration_to_json(
+    configuration: Configuration, data: int, shared: Mapping[str, Any]
+) -> dict[str, Any]:
+    seeds: dict[int, list[int]] = {}
+    for seed, batch in configuration.seeds.items():
+        seeds.setdefault(batch, []).append(seed)
+    own = {
+        key: value for key, value in configuration.settings.items() if value is not None and key not in shared
+    }
+    case = {"case": configuration.config.case} if configuration.config.case is not None else {}
+    return {**case, "data": data, "settings": own, "seeds": seeds}
+
+
+def from_json(stored: dict[str, Any]) -> Manifest:
+    """Raises ValueError for anything that mlpx could not have written."""
+    expect(stored, SHAPE, "manifest")
+    if stored["rank_by"] not in (None, *rules.METRICS):
+        raise ValueError(f"rank_by cannot be {stored['rank_by']!r:.40}")
+    manifest = Manifest(
+        version=stored["mlpx"],
+        commands=[
+            Command(one["arguments"], one["versions"], one["hardware"], one["finished"])
+            for one in stored["commands"]
+        ],
+        batches=[Batch(one["command"], one["workers"]) for one in stored["batches"]],
+        files={name: Location(one["relative"], one["absolute"]) for name, one in stored["files"].items()},
+        rank_by=stored["rank_by"],
+        average=stored["average"],
+        seconds=stored["seconds"]["train"],
+        tables=stored["tables"],
+    )
+    for batch in manifest.batches:
+        expect(batch.command, range(len(manifest.commands)), "a batch's command")
+    for configuration in stored["configurations"]:
+        _add_configuration(manifest, configuration, stored)
+    if not manifest.trials:
+        raise ValueError("it lists no trials")
+    return manifest
+
+
+def _add_configuration(manifest: Manifest, one: dict[str, Any], stored: dict[str, Any]) -> None:
+    settings = {"device": None} | stored["settings"] | one["settings"]
+    for key in settings.keys() - KEYS:
+        raise ValueError(f"the key {key!r:.40} is unknown. {suggest(key, sorted(KEYS))}")
+    config = unflatten(settings, one.get("case"))
+    rules.validate(config)
+    if config.data not in manifest.data:
+        expect(one["data"], range(len(stored["data"])), "a configuration's data")
+        manifest.data[config.data] = _data_from_json(config.data, stored["data"][one["data"]])
+    if rules.settle(config, manifest.data[config.data].task) != config:
+        raise ValueError("a configuration's settings do not suit each other or its data")
+    configuration = manifest.enter(config)
+    for batch, seeds in one["seeds"].items():
+        expect(int(batch), range(len(manifest.batches)), "a configuration's batch")
+        for seed in seeds:
+            manifest.add(configuration, seed, int(batch))
+    if not configuration.seeds:
+        raise ValueError("a configuration has no seeds")
+
+
+def _data_from_json(spec: DataSpec, stored: dict[str, Any]) -> Data:
+    shapes = {
+        (split["fold"], split["repeat"]): Shape(*(split[name] for name in Shape._fields))
+        for split in stored["splits"]
+    }
+    if not shapes or stored["task"] not in ("classification", "regression"):
+        raise ValueError("a data set has no splits or no task")
+    return Data(spec, stored["digest"], stored["task"], stored["majority_share"], shapes, stored["account"])

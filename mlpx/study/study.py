@@ -1,0 +1,183 @@
+"""A study, opened for reading. Nothing in it is run, and nothing is written."""
+
+import os
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from mlpx.backends.results import Arrays
+from mlpx.data import Encoding
+from mlpx.errors import InputError
+from mlpx.spec.trial import Trial
+from mlpx.stats import Design, summarise
+from mlpx.stats.summary import SCORE_PREFIXES
+from mlpx.study.columns import cell, design_of
+from mlpx.study.files import read_json, reading
+from mlpx.study.manifest import Entry, Manifest
+from mlpx.study.manifest_json import read_manifest, to_json
+from mlpx.study.schema import Number, expect
+from mlpx.study.store import STATUSES, Store, read_weights
+from mlpx.study.tables import Tables, join_trials
+
+AVERAGE = "average.json"
+AVERAGE_SHAPE = {
+    "where": {str: str | Number | None},
+    "members": {str: Number},
+    "scores": {str: Number | None},
+    "classes?": [str],
+    "confusion?": [[Number]],
+    "scatter?": {"actual": [Number], "predicted": [Number]},
+    "boundary?": {"x": [Number], "y": [Number], "value": [[Number]], "points": {str: list}, "names": [str]},
+}
+TYPES = {"trial": pa.string(), "status": pa.string()} | dict.fromkeys(
+    ("epochs", "best_epoch", "epoch", "layer"), pa.int64()
+)
+
+
+class Study:
+    """The tables, weights and settings in a study's folder. Each is read when it is first used."""
+
+    def __init__(self, path: Path, contents: Manifest, tables: Tables | None = None) -> None:
+        self.path = path
+        self.contents = contents
+        self._tables = tables
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str]) -> "Study":
+        folder = Path(path).expanduser()
+        contents = read_manifest(folder)
+        if not contents.tables:
+            commands = contents.unfinished(folder) or [contents.commands[-1].line(folder)]
+            raise InputError(f"The study in {folder} is not finished. To finish it, run: {commands[-1]}")
+        return cls(folder, contents)
+
+    def __repr__(self) -> str:
+        return f"Study.open({str(self.path)!r})"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        """manifest.json, as plain data."""
+        return to_json(self.contents)
+
+    @property
+    def commands(self) -> list[str]:
+        """The commands that made the study, quoted for a shell."""
+        return [command.line() for command in self.contents.commands]
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """trials.csv. The settings come from the manifest, which keeps their types and their exact text."""
+        if self._tables:
+            return self._tables.trials
+        outcomes = self._read(
+            "trials.csv",
+            ["trial", "status", "epochs", "best_epoch"],
+            lambda name: name.startswith(SCORE_PREFIXES),
+        )
+        with reading(self.path / "trials.csv"):
+            if (
+                outcomes.empty
+                or not outcomes["status"].isin(STATUSES).all()
+                or not outcomes["trial"].is_unique
+            ):
+                raise ValueError("it needs one row for each trial, with a known status")
+        return join_trials(self.contents, outcomes, design_of(self.contents, outcomes["trial"].tolist()).keys)
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self._tables.summary if self._tables else summarise(self.trials, self.design)
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        return self._read("history.csv", ["trial", "epoch"])
+
+    @cached_property
+    def layers(self) -> pd.DataFrame | None:
+        recorded = "layers.csv" in self.contents.tables
+        return self._read("layers.csv", ["trial", "epoch", "layer"]) if recorded else None
+
+    @cached_property
+    def design(self) -> Design:
+        return design_of(self.contents, self.trials["trial"].tolist())
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return self.design.keys
+
+    @cached_property
+    def accounts(self) -> list[dict[str, Any]]:
+        """How each distinct data set was understood, and `where` it is among the data keys."""
+        distinct: list[dict[str, Any]] = []
+        for data in self.contents.data.values():
+            where = {key: cell(data.settings[key]) for key in self.design.data_keys}
+            if all(where != other["where"] for other in distinct):
+                distinct.append({**data.account, "where": where})
+        return distinct
+
+    @cached_property
+    def average(self) -> list[dict[str, Any]]:
+        """For each data set, the trials that validation selected and how their average scores."""
+        models = read_json(self.path / AVERAGE)
+        with reading(self.path / AVERAGE):
+            expect(models, [AVERAGE_SHAPE], "average")
+            if not all(
+                model["members"] and model["members"].keys() <= self.contents.trials.keys()
+                for model in models
+            ):
+                raise ValueError("its members are not this study's trials")
+        return models
+
+    def trial(self, trial_id: str) -> Trial:
+        return self._entry(trial_id).trial
+
+    def weights(self, trial_id: str) -> Arrays | None:
+        """A trial's weights by their names in its `state_dict`, or None if they were not kept."""
+        self._entry(trial_id)
+        return read_weights(*self._weight_files[trial_id]) if trial_id in self._weight_files else None
+
+    def encoding(self, trial_id: str) -> Encoding:
+        """What turns raw rows into this trial's inputs."""
+        entry = self._entry(trial_id)
+        path = Store(self.path).encoding_file(entry.configuration.data.name(entry.split))
+        stored = read_json(path)
+        with reading(path):
+            return Encoding.from_json(stored)
+
+    @cached_property
+    def _weight_files(self) -> dict[str, tuple[Path, int]]:
+        return Store(self.path).weight_files()
+
+    def _entry(self, trial_id: str) -> Entry:
+        if trial_id not in self.contents.trials:
+            raise InputError(
+                f"{self.path} has no trial {trial_id!r}. Take an id from the first column of its trials.csv."
+            )
+        return self.contents.trials[trial_id]
+
+    def _read(
+        self, name: str, required: list[str], is_wanted: Callable[[str], bool] = lambda name: True
+    ) -> pd.DataFrame:
+        """The required columns of a table, and those of its numbers that are wanted."""
+        path = self.path / name
+        with reading(path):
+            with path.open(encoding="utf-8-sig") as file:
+                header = file.readline(2**16).rstrip("\n").replace('"', "").split(",")
+            names = list(dict.fromkeys([*required, *filter(is_wanted, header)]))
+            if missing := [column for column in required if column not in header]:
+                raise ValueError(f"it has no column {missing[0]!r}")
+            types = {column: TYPES.get(column, pa.float64()) for column in names}
+            table = pyarrow.csv.read_csv(
+                path,
+                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+                convert_options=pyarrow.csv.ConvertOptions(column_types=types, include_columns=names),
+            )
+            if any(table[column].null_count for column in required):
+                raise ValueError(f"a cell is blank among its columns {', '.join(required)}")
+            if unknown := set(table["trial"].unique().to_pylist()) - self.contents.trials.keys():
+                raise ValueError(f"the manifest has no trial {min(unknown)!r:.40}")
+        return table.to_pandas()

@@ -1,0 +1,158 @@
+"""The CSVs, written from the manifest and the stored results. Their bytes depend on nothing else."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mlpx.backends.results import Results
+from mlpx.rules import METRICS
+from mlpx.stats import summarise
+from mlpx.study.columns import describe, design_of, in_order
+from mlpx.study.files import checksum
+from mlpx.study.manifest import Manifest
+from mlpx.study.store import Record
+from mlpx.study.text import write_csv, write_pieces
+
+TABLES = ("trials.csv", "summary.csv", "history.csv", "layers.csv")
+ROWS_AT_ONCE = 200_000
+
+_PARTS = ("train", "val", "test", "baseline")
+_SCORES = [
+    f"{part}_{metric}" for part in _PARTS for metric in sorted(METRICS, key=lambda name: name != "loss")
+]
+
+
+class Tables(NamedTuple):
+    """The tables small enough to keep at hand, and the checksum of every file written."""
+
+    trials: pd.DataFrame
+    summary: pd.DataFrame
+    checksums: dict[str, str]
+
+
+class Share(NamedTuple):
+    """The trials that one group gives to a table: their `rows` in its results, and their `places` there."""
+
+    results: Results
+    rows: np.ndarray
+    places: np.ndarray
+
+
+def write_tables(manifest: Manifest, records: Mapping[str, Record], folder: Path) -> Tables:
+    """Write the tables of all the manifest's trials that have results."""
+    ids = [trial_id for trial_id in manifest.trials if trial_id in records]
+    design = design_of(manifest, ids)
+    ids = in_order(manifest, ids, design.keys)
+    shares = _shares(ids, records)
+    trials = trials_table(manifest, records, ids, design.keys)
+    summary = summarise(trials, design)
+    write_csv(trials, folder / "trials.csv")
+    write_csv(summary, folder / "summary.csv")
+    _write_epochs("history", ids, shares, folder)
+    written = TABLES[:3]
+    if any(share.results.layers for share in shares):
+        _write_epochs("layers", ids, shares, folder)
+        written = TABLES
+    return Tables(trials, summary, {name: checksum(folder / name) for name in written})
+
+
+def trials_table(
+    manifest: Manifest, records: Mapping[str, Record], ids: Sequence[str], keys: Sequence[str]
+) -> pd.DataFrame:
+    """The rows of trials.csv for these trials, in the order given."""
+    shares = _shares(ids, records)
+    status = np.empty(len(ids), object)
+    epochs, best_epoch = np.zeros((2, len(ids)), np.int64)
+    scores = {name: np.full(len(ids), np.nan) for name in _names(share.results.scores for share in shares)}
+    for results, rows, places in shares:
+        status[places] = np.array(results.status, object)[rows]
+        epochs[places], best_epoch[places] = results.epochs[rows], results.best_epoch[rows]
+        for name, values in results.scores.items():
+            scores[name][places] = values[rows]
+    outcomes = {"epochs": epochs, "best_epoch": best_epoch, **scores}
+    return join_trials(manifest, pd.DataFrame({"trial": ids, "status": status.tolist(), **outcomes}), keys)
+
+
+def join_trials(manifest: Manifest, outcomes: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """Put what the manifest knows of each trial around its id, status, epochs and scores."""
+    entries = [manifest.trials[trial_id] for trial_id in outcomes["trial"].tolist()]
+    shapes = np.array([entry.configuration.data.shapes[entry.split][2:] for entry in entries])
+    sizes = pd.DataFrame(shapes, columns=["rows_train", "rows_val", "rows_test"])
+    return pd.concat([outcomes.iloc[:, :2], describe(entries, keys), outcomes.iloc[:, 2:], sizes], axis=1)
+
+
+def _shares(ids: Sequence[str], records: Mapping[str, Record]) -> list[Share]:
+    place = {trial_id: number for number, trial_id in enumerate(ids)}
+    shares = []
+    for record in {id(records[trial_id]): records[trial_id] for trial_id in ids}.values():
+        pairs = [
+            (place[trial_id], row)
+            for row, trial_id in enumerate(record.ids)
+            if trial_id in place and records[trial_id] is record
+        ]
+        places, rows = np.array(sorted(pairs)).T
+        shares.append(Share(record.results, rows, places))
+    return shares
+
+
+def _names(columns: Iterable[Iterable[str]]) -> list[str]:
+    """All the names that groups give to their arrays, in an order that does not depend on the groups."""
+    names = set().union(*columns)
+    return [name for name in _SCORES if name in names] + sorted(names.difference(_SCORES))
+
+
+def _write_epochs(kind: str, ids: Sequence[str], shares: Sequence[Share], folder: Path) -> None:
+    """Write history.csv or layers.csv."""
+    shares = [share for share in shares if getattr(share.results, kind)]
+    names = _names(getattr(share.results, kind) for share in shares)
+    columns = ["trial", "epoch", *["layer"] * (kind == "layers"), *names]
+    write_pieces(columns, _pieces(kind, ids, shares, columns), folder / f"{kind}.csv")
+
+
+def _pieces(
+    kind: str, ids: Sequence[str], shares: Sequence[Share], columns: Sequence[str]
+) -> Iterator[pd.DataFrame]:
+    """The table in runs of whole trials, so that it is never all in memory."""
+    counts = np.zeros(len(ids), np.int64)
+    for results, rows, places in shares:
+        counts[places] = _reached(kind, results, rows).sum(axis=1)
+    ends = np.cumsum(counts)
+    cuts = np.unique([0, *np.searchsorted(ends, np.arange(0, ends[-1], ROWS_AT_ONCE)), len(ids)])
+    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+        starts = np.cumsum(counts[first:last]) - counts[first:last]
+        size = counts[first:last].sum()
+        piece = {name: np.full(size, np.nan) for name in columns}
+        for results, rows, places in shares:
+            if places[0] < last and places[-1] >= first:
+                within = (places >= first) & (places < last)
+                _fill(piece, kind, results, rows[within], starts[places[within] - first])
+        trial = pd.Categorical.from_codes(np.repeat(range(last - first), counts[first:last]), ids[first:last])
+        whole = {name: piece[name].astype(np.int64) for name in ("epoch", "layer") if name in piece}
+        if size:
+            yield pd.DataFrame(piece | whole | {"trial": trial})
+
+
+def _steps(kind: str, results: Results) -> dict[str, np.ndarray]:
+    """The epoch, and the layer, of each of a trial's values. History starts at epoch 1, and layers at 0."""
+    shape = next(iter(getattr(results, kind).values())).shape[1:]
+    grid = np.indices(shape).reshape(len(shape), -1)
+    return {"epoch": grid[0], "layer": grid[1] + 1} if kind == "layers" else {"epoch": grid[0] + 1}
+
+
+def _reached(kind: str, results: Results, rows: np.ndarray) -> np.ndarray:
+    """Which of each trial's values come from epochs that it ran."""
+    return _steps(kind, results)["epoch"] <= results.epochs[rows, None]
+
+
+def _fill(
+    piece: dict[str, np.ndarray], kind: str, results: Results, rows: np.ndarray, starts: np.ndarray
+) -> None:
+    """Copy these trials' values into `piece`, each from its own start."""
+    trial, step = np.nonzero(_reached(kind, results, rows))
+    for name, values in _steps(kind, results).items():
+        piece[name][starts[trial] + step] = values[step]
+    for name, values in getattr(results, kind).items():
+        piece[name][starts[trial] + step] = values.reshape(len(values), -1)[rows[trial], step]
