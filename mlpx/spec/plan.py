@@ -51,6 +51,7 @@ class Plan:
     `trials` stand for all their folds and repeats; under a `search` they are only probes of its space.
     `asked` holds the dotted keys that the user set, each of which must apply to some trial.
     `command` is the arguments as typed, safe to store. `hint` is the experiment's word on what to run next.
+    `probe` is an input for `mlpx check` to show.
     """
 
     trials: tuple[Trial, ...]
@@ -59,3 +60,4 @@ class Plan:
     command: tuple[str, ...] = ()
     hint: str | None = None
     search: Search | None = None
+    probe: tuple[float, ...] | None = None

@@ -1,0 +1,2 @@
+# An nn.Module and autograd.
+name: module

@@ -1,0 +1,48 @@
+# Later entries win: this file, the preset, the groups, the user's config.yaml, the experiment.
+defaults:
+  - mlpx_schema
+  - _self_
+  - preset: small  # Real data gets `tables`. A preset also chooses the optimiser.
+  - data: linear
+  - model: null  # For files in a user's own folder.
+  - train: null
+  - backend: manual
+  - executor: local
+  - search: grid
+  - optional user: config
+  - experiment: null
+
+seed: 0  # Initial weights, batch order and dropout.
+device: cpu  # cpu or cuda.
+out: null  # The study folder; null makes a new one under outputs/.
+workers: null  # Cores to use; null uses all that this process may.
+rank_by: null  # A metric; null chooses one for the task.
+average: best  # The trials that predictions average: the best configuration's, or a greedy choice.
+report: true  # Write report.html.
+hint: null  # An experiment's word on what to run next.
+probe: null  # An input for `mlpx check` to show.
+
+model:
+  output_activation: identity
+  bias: true
+  init_scale: 1.0  # Multiplies the initial weights.
+  factory: null  # package.module:callable that returns your own nn.Module.
+
+optim:  # As in torch.optim.
+  momentum: 0.0  # SGD only.
+  beta2: 0.999  # Adam and AdamW only.
+  weight_decay: 0.0
+
+train:
+  steps: null  # Updates to make, in place of epochs.
+  dtype: float32
+  loss: null  # cross_entropy or mse; null follows the task.
+  class_weight: null  # `balanced` weighs every class alike.
+  diagnostics: false  # Record each layer's gradients in layers.csv.
+  rule: backprop  # `tutorial` is the update of experiment=tutorial.
+
+hydra:  # Other names for `out`.
+  run:
+    dir: ""
+  sweep:
+    dir: ""

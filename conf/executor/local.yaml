@@ -1,0 +1,2 @@
+# Threads in this process.
+name: local

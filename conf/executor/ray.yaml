@@ -1,0 +1,2 @@
+name: ray
+address: null  # An existing cluster; null starts a local Ray and stops it afterwards.

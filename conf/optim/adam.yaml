@@ -1,0 +1,2 @@
+name: adam
+lr: ${vars.rates.adam}  # From the preset.

@@ -1,0 +1,3 @@
+name: adamw
+lr: ${vars.rates.adamw}  # From the preset.
+weight_decay: 0.01  # As in torch.optim.AdamW.

@@ -1,0 +1,2 @@
+name: sgd
+lr: ${vars.rates.sgd}  # From the preset.

@@ -1,0 +1,45 @@
+"""The command line. Each command imports only what it uses, so that help and errors answer at once."""
+
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlpx.cli import subcommands, sweep
+from mlpx.errors import InputError
+
+DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        _find_factories_here()
+        status = subcommands.run(words) if subcommands.is_named_in(words) else sweep.run(words)
+        sys.stdout.flush()
+        return status
+    except InputError as error:
+        return _fail(error, BAD_INPUT)
+    except BrokenPipeError:
+        # Python flushes standard output again as it exits, which would print this error after all.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except OSError as error:
+        return _fail(error, FAILED)
+    except MemoryError:
+        return _fail("Out of memory. Use fewer workers, a smaller network or fewer rows.", FAILED)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", INTERRUPTED)
+
+
+def _find_factories_here() -> None:
+    """Let model.factory name a module in the current folder. It goes last, so that it shadows no library."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def _fail(message: object, status: int) -> int:
+    text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(message))
+    print(f"mlpx: {text}", file=sys.stderr)
+    return status

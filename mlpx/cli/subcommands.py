@@ -1,0 +1,137 @@
+"""`mlpx check`, `report`, `reproduce`, `predict` and `export`."""
+
+import os
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from mlpx.cli.terminal import Parser, console
+from mlpx.errors import InputError, suggest
+
+_MOVED = {"data.path": "data_path", "data.test_path": "test_path"}
+
+
+def is_named_in(words: list[str]) -> bool:
+    """Whether the first word is meant as a subcommand: overrides have a `=` or a `~`, and flags a `-`."""
+    return bool(words) and words[0].isalpha()
+
+
+def run(words: list[str]) -> int:
+    name, *rest = words
+    if name not in COMMANDS:
+        raise InputError(
+            f"{name!r} is not a command. {suggest(name, COMMANDS)} "
+            "To train, give key=value overrides; `mlpx --help` has examples."
+        )
+    command = COMMANDS[name]
+    return command(Parser(prog=f"mlpx {name}", description=command.__doc__), rest)
+
+
+def check(parser: Parser, words: list[str]) -> int:
+    """Compare the outputs and gradients of both backends and plain NumPy, for any configuration."""
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="as for training")
+    parser.add_argument("--config-dir", "-cd", metavar="FOLDER", help="your own groups and experiments")
+    parser.add_argument("--multirun", "-m", action="store_true", help="check each configuration of a sweep")
+    arguments = parser.parse_intermixed_args(words)
+
+    from mlpx import config
+    from mlpx.cli.checking import check_plan
+
+    return check_plan(config.plan(arguments.overrides, arguments.config_dir))
+
+
+def report(parser: Parser, words: list[str]) -> int:
+    """Rebuild a study's report from its tables. Nothing is trained."""
+    _add_study(parser)
+    parser.add_argument(
+        "--by", metavar="KEY", help="compare one key's values, each at its best other settings"
+    )
+    parser.add_argument("--metric", metavar="NAME", help="rank on this metric")
+    arguments = parser.parse_args(words)
+
+    import mlpx.report
+    from mlpx.study import Study
+
+    study = Study.open(arguments.study)
+    mlpx.report.write(study, arguments.by, arguments.metric)
+    mlpx.report.show(study, console(), arguments.by, arguments.metric)
+    return 0
+
+
+def reproduce(parser: Parser, words: list[str]) -> int:
+    """Train a study again from its manifest, without touching it, and compare the results."""
+    _add_study(parser)
+    arguments, repeated = _parse_with_settings(parser, words)
+
+    from mlpx import runner
+
+    comparison = runner.reproduce(arguments.study, console=console(), **repeated)
+    print(*comparison.lines, sep="\n")
+    return 0 if comparison.identical else 1
+
+
+def predict(parser: Parser, words: list[str]) -> int:
+    """Predict every row of a file like the one that the study was trained on."""
+    _add_study(parser)
+    parser.add_argument("file", type=_path, metavar="FILE", help="a table, or an .npy or .npz file")
+    parser.add_argument(
+        "-o", "--output", type=_path, metavar="FILE", help=".csv or .xlsx (default: print CSV)"
+    )
+    parser.add_argument("--trial", metavar="ID", help="use this trial alone, in place of the average")
+    arguments, repeated = _parse_with_settings(parser, words)
+
+    from mlpx import api
+
+    study = api.open(arguments.study, **repeated)
+    print(study.predict_file(arguments.file, arguments.output, arguments.trial), file=sys.stderr)
+    return 0
+
+
+def export(parser: Parser, words: list[str]) -> int:
+    """Save one trained network, with the encoding of its inputs beside it."""
+    _add_study(parser)
+    parser.add_argument("--format", required=True, metavar="torch|numpy", help="what will load the weights")
+    parser.add_argument("-o", "--output", required=True, type=_path, metavar="FILE", help="the file to write")
+    parser.add_argument("--trial", metavar="ID", help="a trial from trials.csv (default: the best)")
+    arguments, repeated = _parse_with_settings(parser, words)
+
+    from mlpx import api
+
+    study = api.open(arguments.study, **repeated)
+    print(study.export(arguments.format, arguments.output, arguments.trial), file=sys.stderr)
+    return 0
+
+
+COMMANDS = {command.__name__: command for command in (check, report, reproduce, predict, export)}
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path.expanduser raises on ~unknown.
+
+
+def _add_study(parser: Parser) -> None:
+    parser.add_argument("study", type=_path, metavar="STUDY", help="the folder that a run wrote")
+
+
+def _parse_with_settings(parser: Parser, words: list[str]) -> tuple[Namespace, dict[str, Any]]:
+    """The arguments, and what a stored study must be told again: code to trust, and where its data went."""
+    parser.add_argument(
+        "settings",
+        nargs="*",
+        default=[],
+        metavar="key=value",
+        help="model.factory=... to run that code; data.path=... and data.test_path=... for data that moved",
+    )
+    arguments = parser.parse_intermixed_args(words)
+    repeated: dict[str, Any] = {"factories": []}
+    for key, _, text in (setting.partition("=") for setting in arguments.settings):
+        if key == "model.factory":
+            repeated["factories"] += [name.strip("'\" ") for name in text.split(",")]
+        elif key in _MOVED and text:
+            repeated[_MOVED[key]] = text.strip("'\"")
+        else:
+            raise InputError(
+                f"{parser.prog} does not take {key!r}. {suggest(key, ['model.factory', *_MOVED])}"
+            )
+    return arguments, repeated

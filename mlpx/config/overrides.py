@@ -1,0 +1,247 @@
+"""From overrides as typed, or the grid of an experiment file, to the values of each key."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import (
+    ChoiceSweep,
+    Glob,
+    IntervalSweep,
+    Override,
+    QuotedString,
+    RangeSweep,
+    Sweep,
+)
+from hydra.errors import HydraException
+
+from mlpx.config.files import Files
+from mlpx.config.schema import is_link, leaves, typed
+from mlpx.errors import InputError, suggest
+from mlpx.rules.values import KINDS, MAX_TRIALS, NAMES, show
+from mlpx.spec.plan import Interval
+
+# The values that one key takes. A single value is an axis of one.
+Axis = tuple[Any, ...] | Interval
+
+OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
+
+# Hydra's own settings that change composition, and those that ask for what mlpx does anyway.
+_HYDRA_COMPOSES = ("hydra.searchpath", "hydra.job.name")
+_ALREADY_SO = {
+    "hydra.mode=multirun",
+    "hydra.mode=run",
+    "hydra.job.chdir=false",
+    "hydra.output_subdir=null",
+    "hydra/launcher=basic",
+    "hydra/sweeper=basic",
+}
+
+# Hydra's grammar rejects or misreads many file and column names, so these keys take text as typed.
+_FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key not in NAMES}
+_FREE_TEXT |= {*OUT_KEYS, "experiment"}
+
+
+@dataclass
+class Overrides:
+    """Each key's axis, and the overrides that go to Hydra as they are."""
+
+    axes: dict[str, Axis] = field(default_factory=dict)
+    for_hydra: list[str] = field(default_factory=list)
+
+
+def read_overrides(lines: Sequence[str], files: Files) -> Overrides:
+    """Parse a command's overrides. Of two for one key, the later wins."""
+    overrides = Overrides()
+    for line in lines:
+        target, equals, text = line.partition("=")
+        key = target.strip().lstrip("+~")
+        if key in _HYDRA_COMPOSES or "@" in key:
+            overrides.for_hydra.append(line)
+        elif key.startswith(("hydra.", "hydra/")) and key not in OUT_KEYS:
+            if line.lstrip("+").lower() not in _ALREADY_SO:
+                raise not_a_hydra_job(key)
+        elif target.startswith("~"):
+            overrides.axes |= _axes(key, [None], files)
+        elif equals:
+            overrides.axes |= _read_text(key, text, files)
+        else:
+            raise InputError(
+                f"{line!r} is not an override. Write key=value with no spaces, "
+                "or put the whole override in quotes. `mlpx --help` has examples."
+            )
+    return overrides
+
+
+def read_grid(grid: Mapping[Any, Any], files: Files) -> dict[str, Axis]:
+    """The axes of a grid or a case in YAML: a list of values, or text as on the command line."""
+    axes: dict[str, Axis] = {}
+    for key, value in leaves(grid):
+        if isinstance(value, str):
+            axes |= _read_text(key, value, files)
+        elif not isinstance(value, list) or (
+            key in KINDS and KINDS[key].is_list and not any(isinstance(item, list) for item in value)
+        ):
+            axes |= _axes(key, [value], files)
+        else:
+            axes |= _axes(key, value, files)
+    return axes
+
+
+def not_a_hydra_job(key: str) -> InputError:
+    return InputError(
+        f"{key} has no effect: mlpx trains a sweep together instead of launching Hydra jobs. "
+        "Use executor=ray for a cluster, search=tpe for Optuna, and out for the folder."
+    )
+
+
+def unknown_key(key: str) -> InputError:
+    section, _, name = key.rpartition(".")
+    namesakes = [known for known in KINDS if known.rpartition(".")[2] == name]
+    siblings = [known for known in KINDS if known.startswith(f"{section or key}.")]
+    advice = f"Did you mean {namesakes[0]!r}?" if namesakes else suggest(key, siblings or KINDS)
+    return InputError(f"{key!r} is not a key. {advice}")
+
+
+def _read_text(key: str, text: str, files: Files) -> dict[str, Axis]:
+    value = _parse(text)
+    if key in _FREE_TEXT and not (isinstance(value, Sweep | Glob) and re.match(r"\w+\(", text)):
+        return _axes(key, [_as_typed(key, item) for item in _split(text)], files)
+    match value:
+        case InputError():
+            _check_key(key, files)
+            raise InputError(f"{key}={text} could not be read: {value}")
+        case dict() if key not in KINDS or files.is_group(key):
+            return read_grid({key: value}, files)
+        case IntervalSweep():
+            _check_key(key, files)
+            return {key: _interval(key, value)}
+        case RangeSweep():
+            return _axes(key, _range(key, value), files)
+        case ChoiceSweep():
+            return _axes(key, _unquoted(value.list), files)
+        case Glob():
+            return _axes(key, value.filter(files.options(key)), files)
+    return _axes(key, [value], files)
+
+
+@cache
+def _parser() -> OverridesParser:
+    return OverridesParser.create()
+
+
+def _parse(text: str) -> Any:
+    """What Hydra's grammar makes of a value, or the error that says why it makes nothing of it."""
+    try:
+        override: Override = _parser().parse_override(f"key={text}")
+        return override.value()
+    except (HydraException, ValueError, RecursionError) as error:
+        return InputError(str(error).partition("\n")[0] or "it has a character that needs quotes")
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_unquoted(item) for item in value]
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def _split(text: str) -> Iterator[str]:
+    """The pieces between the commas that are not quoted, escaped or in brackets."""
+    start = depth = 0
+    for token in re.finditer(r"""(?:^|(?<=[,\[]))\s*("[^"]*"|'[^']*')|\\.|[][(){},]""", text):
+        if token[0] == "," and depth == 0:
+            yield text[start : token.start()].strip()
+            start = token.end()
+        elif token[0] in "[({":
+            depth += 1
+        elif token[0] in "])}":
+            depth = max(depth - 1, 0)
+    yield text[start:].strip()
+
+
+def _as_typed(key: str, text: str) -> Any:
+    """One value of a key that holds a file or column name, or a list of them."""
+    if key in KINDS and KINDS[key].is_list and text.startswith("[") and text.endswith("]"):
+        return [_as_text(key, item) for item in _split(text[1:-1]) if item]
+    return _as_text(key, text)
+
+
+def _as_text(key: str, text: str) -> Any:
+    value, types = _parse(text), KINDS[key].types if key in KINDS else (str,)
+    is_position = int in types and type(value) is int and str(value) == text
+    is_number = float in types and type(value) in (int, float) and abs(value) < math.inf
+    return value if value is None or isinstance(value, str) or is_position or is_number else text
+
+
+def _range(key: str, sweep: RangeSweep) -> Sequence[Any]:
+    """A range's values, counted first. Decimal steps keep range(0,0.4,0.1) at four round values."""
+    ends = sweep.start, sweep.stop, sweep.step
+    start, stop, step = (Decimal(str(end)) for end in ends)
+    if not (step and start.is_finite() and stop.is_finite() and step.is_finite()):
+        raise InputError(f"The range for {key} needs finite ends and a step other than 0.")
+    count = math.ceil((stop - start) / step)
+    if count > MAX_TRIALS:
+        raise InputError(f"The range for {key} has more values than the limit of {MAX_TRIALS:,} trials.")
+    if all(isinstance(end, int) for end in ends):
+        return range(int(start), int(stop), int(step))
+    return [float(start + index * step) for index in range(count)]
+
+
+def _interval(key: str, sweep: IntervalSweep) -> Interval:
+    """An interval is of whole numbers if it was cast with int(), or if its key takes nothing else."""
+    types = KINDS[key].types if key in KINDS and not KINDS[key].is_list else ()
+    if types not in ((int,), (float,)) and not key.startswith("vars."):
+        raise InputError(f"interval() needs a key that holds one number. For {key}, list the choices.")
+    low, high, log = sweep.start, sweep.end, "log" in sweep.tags
+    assert low is not None and high is not None
+    if sweep.tags - {"log"}:
+        raise InputError(f"The interval for {key} has an unknown tag. The only tag is log.")
+    if not -math.inf < low < high < math.inf or (log and low <= 0):
+        raise InputError(f"{key} needs interval(low, high) with low below high, and above 0 for log.")
+    if types == (int,) or isinstance(low, int):
+        return Interval(math.ceil(low), math.floor(high), log, integer=True)
+    return Interval(low, high, log)
+
+
+def _check_key(key: str, files: Files) -> None:
+    if not (key in KINDS or key in OUT_KEYS or key.startswith("vars.") or files.is_group(key)):
+        raise unknown_key(key)
+
+
+def _axes(key: str, values: Sequence[Any], files: Files) -> dict[str, Axis]:
+    """One key's axis, with each value checked."""
+    _check_key(key, files)
+    if not values:
+        raise InputError(f"The sweep over {key} has no values.")
+    if files.is_group(key):
+        return {key: tuple(dict.fromkeys(_choice(key, value, files) for value in values))}
+    if key in KINDS and KINDS[key].is_list and len(values) > 1:
+        _check_brackets(key, values)
+    return {key: tuple(typed(key, value) for value in values)}
+
+
+def _check_brackets(key: str, values: Sequence[Any]) -> None:
+    """`model.hidden=64,64` is more likely a list than a sweep."""
+    if not all(value is None or isinstance(value, list) or is_link(value) for value in values):
+        first, second = values[:2]
+        raise InputError(
+            f"{key} takes a list. Write {key}=[{first},{second}] for one, "
+            f"or {key}=[{first}],[{second}] for a sweep."
+        )
+
+
+def _choice(group: str, value: Any, files: Files) -> str | None:
+    if value is None and group not in KINDS:
+        return None
+    name = files.adopt(str(value)) if group == "experiment" else str(value)
+    options = files.options(group)
+    if not options:
+        raise unknown_key(group)
+    if name not in options:
+        raise InputError(f"{group}={show(value)} is unknown. {suggest(name, options)}")
+    return name

@@ -1,0 +1,134 @@
+"""From a command's overrides to its plan."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from mlpx import rules
+from mlpx.config.composition import Composer, explained, hydra_resolver
+from mlpx.config.files import Files
+from mlpx.config.overrides import OUT_KEYS, Axis, read_overrides
+from mlpx.config.schema import typed
+from mlpx.config.search import describe_search
+from mlpx.config.session import session
+from mlpx.config.sweep import Case, ends, expand, find_cases
+from mlpx.errors import InputError
+from mlpx.rules.values import ANNOTATIONS, OPTION_ANNOTATIONS
+from mlpx.spec.plan import Options, Plan
+
+_OPTION_KEYS = [*OPTION_ANNOTATIONS, *OUT_KEYS[1:]]
+_SEARCH_KEYS = ("search.trials", "search.batch", "search.seed")
+_CREDENTIALS = re.compile(r"\W*executor.*[@?#;]", re.DOTALL)
+
+
+def plan(overrides: Sequence[str], config_dir: str | Path | None = None) -> Plan:
+    """Expand and validate a command, without reading its data or writing anything.
+
+    `overrides` are as on the command line; -m among them is allowed but never needed.
+    """
+    if isinstance(overrides, str):
+        raise InputError(f"Give overrides as a list, such as {overrides.split()!r}.")
+    files = Files.find(config_dir)
+    with session(files):
+        composer, cases = _read(overrides, files)
+        options = _options(cases, composer)
+        if options["search"] == "grid":
+            search, trials = None, expand(cases, composer)
+        else:
+            search, trials = describe_search(cases, composer, options)
+    asked = frozenset(key for case in cases for key in case.asked if key in ANNOTATIONS and key != "seed")
+    rules.check_asked(asked, (trial.config for trial in trials))
+    is_sweep = len(trials) > 1 or len(_without_flags(overrides)) < len(overrides)
+    return Plan(
+        trials=trials,
+        options=Options(
+            out=_out(options, is_sweep),
+            workers=options["workers"],
+            executor=options["executor"],
+            address=options["executor.address"],
+            rank_by=options["rank_by"],
+            average=options["average"],
+            report=options["report"],
+        ),
+        asked=asked,
+        command=_command(overrides, config_dir),
+        hint=options["hint"],
+        search=search,
+        probe=options["probe"],
+    )
+
+
+def to_yaml(
+    overrides: Sequence[str], config_dir: str | None, part: str, package: str | None, resolve: bool
+) -> str:
+    """What --cfg prints: the first configuration, with whatever the command sweeps under `grid`."""
+    files = Files.find(config_dir)
+    with session(files), explained():
+        composer, cases = _read(overrides, files)
+        composition, patch = cases[0].first(composer)
+        tree = composition.patched(patch)
+        for key, _, text in (line.partition("=") for line in overrides):
+            if len(ends({**cases[0].groups, **cases[0].axes}.get(key, ()))) > 1:
+                tree.grid[key] = text
+        with hydra_resolver(tree, "hydra:"):
+            shown = [str(name) for name in tree if part == "all" or (name == "hydra") == (part == "hydra")]
+            node = OmegaConf.select(tree, package) if package else OmegaConf.masked_copy(tree, shown)
+            if not OmegaConf.is_config(node):
+                raise InputError(f"--package {package} is not a section of the configuration.")
+            return OmegaConf.to_yaml(node, resolve=resolve)
+
+
+def _read(overrides: Sequence[str], files: Files) -> tuple[Composer, list[Case]]:
+    parsed = read_overrides(_without_flags(overrides), files)
+    if any(key in parsed.axes for key in OUT_KEYS[1:]):
+        parsed.axes = dict.fromkeys(OUT_KEYS, (None,)) | parsed.axes
+    composer = Composer(files, parsed.for_hydra)
+    return composer, find_cases(parsed.axes, composer)
+
+
+def _without_flags(overrides: Sequence[str]) -> list[str]:
+    return [line for line in overrides if line not in ("-m", "--multirun")]
+
+
+def _options(cases: Sequence[Case], composer: Composer) -> dict[str, Any]:
+    """The keys that say how to run the study, which hold one value for all of it."""
+    settings: list[dict[str, Axis]] = [{**case.groups, **case.axes} for case in cases]
+    for key in _OPTION_KEYS:
+        axes = [ends(each.get(key, (None,))) for each in settings]
+        if any(len(axis) > 1 or axis != axes[0] for axis in axes):
+            raise InputError(f"{key} holds for a whole study and cannot be swept. Quote a comma in a name.")
+    composition, patch = cases[0].first(composer)
+    options = {key: typed(key, value) for key, value in composition.values(patch, _OPTION_KEYS).items()}
+    for key in _SEARCH_KEYS:
+        if (options[key] is None) != (options["search"] == "grid"):
+            raise InputError(f"{key} is for search=random and search=tpe, which both need it.")
+    if options["executor.address"] and options["executor"] != "ray":
+        raise InputError("executor.address needs executor=ray.")
+    _check_vars(cases, composer)
+    return options
+
+
+def _check_vars(cases: Sequence[Case], composer: Composer) -> None:
+    swept = {key for case in cases for key in case.axes if key.startswith("vars.")}
+    for key in sorted(swept):
+        firsts = (case.first(composer) for case in cases)
+        if not any(composition.is_referred_to(key, patch) for composition, patch in firsts):
+            raise InputError(f"{key} has no effect: no value refers to ${{{key}}}.")
+
+
+def _out(options: Mapping[str, Any], is_sweep: bool) -> Path | None:
+    run, sweep = options["hydra.run.dir"], options["hydra.sweep.dir"]
+    folder = options["out"] or (sweep or run if is_sweep else run or sweep)
+    return Path(folder).expanduser() if folder else None
+
+
+def _command(overrides: Sequence[str], config_dir: str | Path | None) -> tuple[str, ...]:
+    """The arguments as typed, with interpolations unresolved and no credentials."""
+    folder = () if config_dir is None else ("--config-dir", str(config_dir))
+    return (
+        *folder,
+        *("executor.address=ADDRESS" if _CREDENTIALS.match(line) else line for line in overrides),
+    )

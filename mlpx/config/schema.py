@@ -1,0 +1,75 @@
+"""The typed tree of keys that Hydra composes into, derived from the spec's dataclasses."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import field, make_dataclass
+from typing import Any
+
+from mlpx.rules.values import KINDS, check_value
+
+# Keys that choose a file. All but the last four also take the name inside that file as their value.
+GROUPS = ("data", "optim", "backend", "executor", "search", "model", "train", "preset", "experiment")
+
+
+def schema() -> type:
+    """The structured config. It holds no defaults: those are in conf/."""
+    sections: dict[str, list[Any]] = {}
+    top: list[Any] = []
+    for key in KINDS:
+        section, _, name = path_of(key).rpartition(".")
+        fields = sections.setdefault(section, []) if section else top
+        fields.append((name, _annotation(key), None))
+    for section, fields in sections.items():
+        spec = make_dataclass(section, fields)
+        top.append((section, spec, field(default_factory=spec)))
+    top += [(name, dict[str, Any], field(default_factory=dict)) for name in ("vars", "grid")]
+    return make_dataclass("Settings", [*top, ("cases", Any, None)])
+
+
+def _annotation(key: str) -> Any:
+    """OmegaConf has no lists of unions, so lists and unions are left to `typed`."""
+    kind = KINDS[key]
+    return Any if kind.is_list or len(kind.types) > 1 else kind.types[0] | None
+
+
+def path_of(key: str) -> str:
+    """Where a key sits in the tree: `optim=adam` is at optim.name."""
+    return f"{key}.name" if key in GROUPS else key
+
+
+def leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values of nested mappings, by dotted path."""
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            yield from leaves(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def is_link(value: Any) -> bool:
+    """Whether a value holds an interpolation, such as ${optim.lr}."""
+    if isinstance(value, list | tuple):
+        return any(map(is_link, value))
+    return isinstance(value, str) and "${" in value
+
+
+def typed(key: str, value: Any) -> Any:
+    """A checked value in its one stored form: lists are tuples, and a rate of 1 is 1.0."""
+    if key not in KINDS or is_link(value):
+        return value
+    kind = KINDS[key]
+    if kind.is_list and value is not None:
+        value = tuple(value) if isinstance(value, list | tuple) else (value,)
+    check_value(key, value)
+    if float not in kind.types or value is None:
+        return value
+    if kind.is_list:
+        return tuple(item if isinstance(item, str) else float(item) for item in value)
+    return float(value)
+
+
+def displaced(given: Mapping[str, Any]) -> dict[str, None]:
+    """The key that a setting displaces in the layers beneath it: steps replace epochs, and the reverse."""
+    pairs = ("train.epochs", "train.steps"), ("train.steps", "train.epochs")
+    return {
+        other: None for key, other in pairs if given.get(key) not in (None, (None,)) and other not in given
+    }

@@ -1,0 +1,72 @@
+"""From a command's axes to the space of a random or TPE search."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from mlpx import rules
+from mlpx.config.composition import Composer
+from mlpx.config.overrides import Axis
+from mlpx.config.schema import typed
+from mlpx.config.sweep import Case, configure, ends
+from mlpx.errors import InputError
+from mlpx.spec.plan import Interval, Search
+from mlpx.spec.trial import Config, Trial
+
+
+def describe_search(
+    cases: Sequence[Case], composer: Composer, options: Mapping[str, Any]
+) -> tuple[Search, tuple[Trial, ...]]:
+    """The search, and trials that probe its space. Seeds repeat each configuration; they are not searched."""
+    case = _only(cases, options["search"])
+    axes: dict[str, Axis] = {**case.groups, **case.axes}
+    first, patch = case.first(composer)
+    seeds = _seeds(axes.pop("seed", (first.values(patch, ["seed"])["seed"],)), options["search.trials"])
+    space = {key: axis for key, axis in axes.items() if len(ends(axis)) > 1}
+    if not space:
+        raise InputError(
+            f"search={options['search']} has nothing to search. "
+            "Give a key an interval or choices, such as 'optim.lr=tag(log,interval(1e-4,1))'."
+        )
+    start = {key: ends(axis)[0] for key, axis in axes.items()}
+    # Composed now, so that editing a file during the search changes nothing.
+    compositions = {
+        names: composer.compose(dict(zip(case.groups, names, strict=True)))
+        for names in product(*case.groups.values())
+    }
+
+    def configure_point(point: Mapping[str, Any]) -> Config:
+        values = start | dict(point)
+        composition = compositions[tuple(values.pop(group) for group in case.groups)]
+        return configure(composition, {key: typed(key, value) for key, value in values.items()}, case.name)
+
+    probes = dict.fromkeys(configure_point(point) for point in _probes(space))
+    sizes = (options[f"search.{name}"] for name in ("trials", "batch", "seed"))
+    search = Search(options["search"], *sizes, space=space, seeds=seeds, configure=configure_point)  # type: ignore[misc]
+    return search, tuple(Trial(config, seeds[0]) for config in probes)
+
+
+def _only(cases: Sequence[Case], name: str) -> Case:
+    if len(cases) > 1:
+        raise InputError(f"search={name} needs one space, but this command has {len(cases)} cases.")
+    return cases[0]
+
+
+def _seeds(axis: Axis, configurations: int) -> tuple[int, ...]:
+    if isinstance(axis, Interval) or not all(isinstance(seed, int) for seed in axis):
+        raise InputError(
+            "A search repeats each configuration with the same seeds. List them: 'seed=range(3)'."
+        )
+    if len(axis) * configurations > rules.MAX_TRIALS:
+        count = len(axis) * configurations
+        raise InputError(f"This search has {count:,} trials, and the limit is {rules.MAX_TRIALS:,}.")
+    return tuple(dict.fromkeys(typed("seed", seed) for seed in axis))
+
+
+def _probes(space: Mapping[str, Axis]) -> list[dict[str, Any]]:
+    """Every combination of the axes' ends if they are few, else each end by itself."""
+    axes = {key: ends(axis) for key, axis in space.items()}
+    if math.prod(map(len, axes.values())) <= 256:
+        return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
+    return [{key: value} for key, values in axes.items() for value in values]

@@ -1,0 +1,150 @@
+"""From the command's axes, and an experiment's grid and cases, to configurations and their seeds."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from mlpx import rules
+from mlpx.config.composition import Composer, Composition
+from mlpx.config.overrides import Axis, read_grid
+from mlpx.config.schema import displaced, is_link, leaves, typed
+from mlpx.errors import InputError
+from mlpx.rules.values import ANNOTATIONS, show
+from mlpx.spec.keys import unflatten
+from mlpx.spec.plan import Interval
+from mlpx.spec.trial import Config, Trial
+
+CONFIG_KEYS = [key for key in ANNOTATIONS if key != "seed"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One grid: the axes that choose files, and the axes that patch values."""
+
+    name: str | None
+    groups: dict[str, tuple[Any, ...]]
+    axes: dict[str, Axis]
+    asked: frozenset[str]
+
+    def first(self, composer: Composer) -> tuple[Composition, dict[str, Any]]:
+        """The composition and the patch at the start of every axis."""
+        choices = {group: names[0] for group, names in self.groups.items()}
+        return composer.compose(choices), {key: ends(axis)[0] for key, axis in self.axes.items()}
+
+
+def ends(axis: Axis) -> tuple[Any, ...]:
+    """A list's values, or an interval's two ends."""
+    return (axis.low, axis.high) if isinstance(axis, Interval) else axis
+
+
+def find_cases(typed_axes: dict[str, Axis], composer: Composer) -> list[Case]:
+    """A case's own axes replace the experiment's, and the command's replace both."""
+    files, cases = composer.files, []
+    for experiment in ends(typed_axes.get("experiment", (None,))):
+        command = typed_axes | {"experiment": (experiment,)}
+        base = composer.compose({key: ends(axis)[0] for key, axis in command.items() if files.is_group(key)})
+        is_own = f"experiment/{base.choices['experiment']}" in files.own
+        written = _written(base, composer) if is_own else {}
+        for name, own in _named_cases(base.cases).items():
+            axes: dict[str, Axis] = {}
+            for layer in read_grid(base.grid, files), read_grid(own, files), command:
+                axes |= dict.fromkeys(displaced(layer), (None,)) | layer
+            given = written | axes if is_own else command
+            asked = frozenset(key for key, axis in given.items() if set_by(axis))
+            groups = {key: ends(axes.pop(key)) for key in list(axes) if files.is_group(key)}
+            cases.append(Case(name, groups, axes, asked))
+    return cases
+
+
+def set_by(axis: Axis) -> bool:
+    return any(value is not None for value in ends(axis))
+
+
+def _written(base: Composition, composer: Composer) -> dict[str, Axis]:
+    """What the user's own experiment file sets. A bundled one only brings defaults."""
+    content, _ = composer.files.read(f"experiment/{base.choices['experiment']}")
+    plain = OmegaConf.to_container(content)
+    assert isinstance(plain, dict)
+    return {key: (value,) for key, value in leaves(plain) if key in ANNOTATIONS}
+
+
+def _named_cases(cases: Any) -> Mapping[str | None, Mapping[str, Any]]:
+    """Cases are a mapping from names to settings, or a list of settings that each have a `name`."""
+    if not cases:
+        return {None: {}}
+    if isinstance(cases, list) and all(isinstance(case, dict) and "name" in case for case in cases):
+        named = {str(case["name"]): {key: case[key] for key in case if key != "name"} for case in cases}
+        if len(named) == len(cases):
+            return dict(named.items())
+    if isinstance(cases, dict) and all(isinstance(case or {}, dict) for case in cases.values()):
+        return {str(name): case or {} for name, case in cases.items()}
+    raise InputError("`cases` must give each case its own name and settings, as in `fast: {optim.lr: 0.1}`.")
+
+
+def configure(composition: Composition, patch: Mapping[str, Any], case: str | None) -> Config:
+    """One validated configuration."""
+    config = rules.trim(unflatten(composition.values(patch, CONFIG_KEYS), case))
+    rules.validate(config)
+    return config
+
+
+def expand(cases: Sequence[Case], composer: Composer) -> tuple[Trial, ...]:
+    """Every trial of a grid. The seeds of a configuration share one object, and duplicates merge."""
+    _check_size(cases)
+    seeds_of: dict[Config, dict[int, None]] = {}
+    for case in cases:
+        for config, seeds in _expand_case(case, composer):
+            seeds_of.setdefault(config, {}).update(dict.fromkeys(seeds))
+    return tuple(Trial(config, seed) for config, seeds in seeds_of.items() for seed in seeds)
+
+
+def _check_size(cases: Sequence[Case]) -> None:
+    count = 0
+    for case in cases:
+        for key, axis in case.axes.items():
+            if isinstance(axis, Interval):
+                raise InputError(
+                    f"A grid cannot list the values of {key}=interval(...). "
+                    "Add search=random or search=tpe, or list the values."
+                )
+        count += math.prod(len(ends(axis)) for axis in (case.groups | case.axes).values())
+    if count > rules.MAX_TRIALS:
+        raise InputError(f"This sweep has {count:,} trials, and the limit is {rules.MAX_TRIALS:,}.")
+
+
+def _expand_case(case: Case, composer: Composer) -> Iterator[tuple[Config, Sequence[int]]]:
+    """Skip a corner of the grid whose values conflict, as long as each of them is tried somewhere else."""
+    tried: set[tuple[str, str]] = set()
+    skipped: dict[tuple[str, str], rules.Conflict] = {}
+    for choices in _points(case.groups):
+        composition = composer.compose(choices)
+        for patch, seeds in _patches(case, composition):
+            settings = [(key, show(value)) for key, value in (choices | patch).items()]
+            try:
+                config = configure(composition, patch, case.name)
+            except rules.Conflict as conflict:
+                skipped |= dict.fromkeys(settings, conflict)
+            else:
+                tried.update(settings)
+                yield config, seeds
+    for setting, error in skipped.items():
+        if setting not in tried:
+            raise error
+
+
+def _patches(case: Case, composition: Composition) -> Iterator[tuple[dict[str, Any], Sequence[int]]]:
+    """Each point of the grid with its seeds. Seeds are a real axis only if an interpolation involves them."""
+    axes = {key: ends(axis) for key, axis in case.axes.items()}
+    links = {key: [value for value in axis if is_link(value)] for key, axis in axes.items() if key != "seed"}
+    linked = composition.is_referred_to("seed", {key: found for key, found in links.items() if found})
+    seeds = axes.pop("seed") if "seed" in axes and not linked and not is_link(axes["seed"][0]) else None
+    for patch in _points(axes):
+        yield patch, seeds or [typed("seed", composition.values(patch, ["seed"])["seed"])]
+
+
+def _points(axes: Mapping[str, Sequence[Any]]) -> Iterator[dict[str, Any]]:
+    return (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
