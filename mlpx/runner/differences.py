@@ -42,14 +42,17 @@ def _compare(stored: Iterator[list[str]], fresh: Iterator[list[str]]) -> Iterato
         elif new is None:
             yield f"row {number:,} is one too many."
         elif old != new:
-            cells = zip_longest(header, old, new, fillvalue="")
-            changes = [
-                f"{name} is {was!r:.40}, and a fresh run gives {now!r}"
-                for name, was, now in cells
-                if was != now
-            ]
-            others = f" ({len(changes) - 1} more columns differ)" if len(changes) > 1 else ""
-            yield f"{_label(number, header, new)}: {changes[0] if changes else 'it has another number of cells'}{others}."
+            yield f"{_label(number, header, new)}: {_changes(header, old, new)}."
+
+
+def _changes(header: Sequence[str], old: Sequence[str], new: Sequence[str]) -> str:
+    if len(old) != len(new):
+        return f"it has {len(old)} cells, not {len(new)}"
+    (name, was, now), *others = (
+        cells for cells in zip(header, old, new, strict=True) if cells[1] != cells[2]
+    )
+    more = f" (and {len(others)} more of its cells differ)" if others else ""
+    return f"{name} is {was!r:.40}, and a fresh run gives {now!r}{more}"
 
 
 def _label(number: int, header: Sequence[str], row: Sequence[str]) -> str:

@@ -89,8 +89,8 @@ def retrain(
     trust_factories([study.trial(trial_id).config], factories)
     if study.contents.version != __version__:
         raise InputError(
-            f"The weights of trial {trial_id} were not kept, and mlpx {__version__} may not train the same ones "
-            f"as mlpx {study.contents.version} did. Install that version, or run the trial as a new study."
+            f"The weights of trial {trial_id} were not kept, and mlpx {__version__} may not train them as "
+            f"mlpx {study.contents.version} did. Install that version, or run the trial as a new study."
         )
     sources = Sources(study.contents, study.path, frames)
     sources.relocate(data_path, test_path)

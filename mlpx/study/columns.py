@@ -1,12 +1,15 @@
 """The columns that say which trial a row is, and the order of the rows. Both come from the manifest alone."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlpx.data.keys import GENERATED
+from mlpx.data.keys import GENERATED, settle
+from mlpx.rules.combinations import SCOPES
+from mlpx.spec.keys import FIELDS
 from mlpx.stats import Design
 from mlpx.study.manifest import Configuration, Entry, Manifest
 
@@ -14,9 +17,6 @@ IMBALANCE = 0.8
 
 # These change how a network sees the data, not the rows that score it, so their values can be ranked.
 VIEWS_OF_DATA = ("data.encoding", "data.bins", "data.n_train")
-
-# The key that decides whether a section's other keys apply.
-CHOICES = {"data": "data", "model": "model.factory", "optim": "optim", "backend": "backend"}
 
 
 def design_of(manifest: Manifest, ids: Iterable[str]) -> Design:
@@ -41,19 +41,21 @@ def design_of(manifest: Manifest, ids: Iterable[str]) -> Design:
 def key_columns(configurations: Collection[Configuration]) -> tuple[str, ...]:
     """The keys that vary, after `case` if any case is named."""
     named = any(configuration.config.case is not None for configuration in configurations)
-    settings = [configuration.settings for configuration in configurations]
-    return ("case",) * named + tuple(key for key in settings[0] if _varies(key, settings))
+    keys = next(iter(configurations)).settings
+    return ("case",) * named + tuple(key for key in keys if _varies(key, configurations))
 
 
-def _varies(key: str, settings: Sequence[dict[str, Any]]) -> bool:
+def _varies(key: str, configurations: Collection[Configuration]) -> bool:
     """A key does not vary just by being blank where it does not apply, as SGD's momentum is for Adam."""
-    values = {one[key] for one in settings}
+    values = {configuration.settings[key] for configuration in configurations}
     if len(values) != 2 or None not in values:
         return len(values) > 1
-    choice = "train.loss" if key == "train.label_smoothing" else CHOICES.get(key.split(".")[0], key)
-    if choice == key:
-        return True
-    return len({(one[choice], one[key]) for one in settings}) > len({one[choice] for one in settings})
+    (value,) = values - {None}
+    blank = [configuration for configuration in configurations if configuration.settings[key] is None]
+    if name := FIELDS["data"].get(key):
+        specs = {configuration.data.spec for configuration in blank}
+        return any(getattr(settle(replace(spec, **{name: value})), name) is not None for spec in specs)
+    return key not in SCOPES or any(SCOPES[key].holds(configuration.config) for configuration in blank)
 
 
 def value_of(configuration: Configuration, key: str) -> Any:

@@ -25,12 +25,13 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_json(value: Any, path: Path) -> None:
-    """Write a value as JSON, and wait for the disk: unlike results, it cannot be made again."""
+def write_json(value: Any, path: Path, durable: bool = False) -> None:
+    """`durable` waits for the disk, for a file that could not be made again after a power cut."""
     with atomic(path) as file:
         file.write(_lay_out(value).encode() + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+        if durable:
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def _lay_out(value: Any) -> str:

@@ -27,7 +27,7 @@ def new_folder() -> Path:
 
 
 class Folder:
-    """A study's folder. A new one is not created until it is claimed, so a refused command leaves no trace."""
+    """A study's folder. A new one is created only when claimed, so a refused command leaves no trace."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,7 +62,7 @@ class Folder:
         manifest = read_manifest(self.path)
         if manifest.version != __version__:
             raise InputError(
-                f"The study in {self.path} was trained by mlpx {manifest.version}, and this is {__version__}. "
+                f"{self.path} was trained by mlpx {manifest.version}, and this is mlpx {__version__}. "
                 f"Their results must not mix: choose another `out`, or install mlpx {manifest.version}."
             )
         for shelf in self._shelves:
@@ -79,7 +79,7 @@ class Folder:
             lock.acquire()
         except Timeout:
             raise InputError(
-                f"Another mlpx command is running in {self.path}. Wait for it to end, or choose another `out`."
+                f"Another mlpx command is running in {self.path}. Wait for it, or choose another `out`."
             ) from None
         except OSError as error:
             raise InputError(

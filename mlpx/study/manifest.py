@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
+from mlpx.rules import MAX_TRIALS
 from mlpx.spec.data import DataSpec
 from mlpx.spec.keys import FIELDS, flatten
 from mlpx.spec.trial import Config, Trial
 from mlpx.version import __version__
 
-MAX_TRIALS = 1_000_000
 PATH_KEYS = ("data.path", "data.test_path")
+FOLDER_KEYS = ("out=", "hydra.run.dir=", "hydra.sweep.dir=")
 
 Split = tuple[int, int]  # fold, repeat
 
@@ -107,7 +108,7 @@ class Command:
         """The command for a shell, aimed at the study in `out` if one is given."""
         if out is None:
             return shlex.join(["mlpx", *self.arguments])
-        kept = [argument for argument in self.arguments if not argument.startswith("out=")]
+        kept = [argument for argument in self.arguments if not argument.startswith(FOLDER_KEYS)]
         return shlex.join(["mlpx", *kept, f"out={out}"])
 
 
@@ -120,7 +121,11 @@ class Location(NamedTuple):
 
 @dataclass
 class Manifest:
-    """The union of a study's commands. `tables` holds each CSV's checksum once all have been written."""
+    """The union of a study's commands.
+
+    `searched` has a trial of each configuration that a search tried, in order. `tables` holds each CSV's
+    checksum once all have been written.
+    """
 
     version: str = __version__
     commands: list[Command] = field(default_factory=list)
@@ -129,6 +134,7 @@ class Manifest:
     data: dict[DataSpec, Data] = field(default_factory=dict)
     configurations: dict[Config, Configuration] = field(default_factory=dict)
     trials: dict[str, Entry] = field(default_factory=dict)
+    searched: list[str] = field(default_factory=list)
     rank_by: str | None = None
     average: str = "best"
     seconds: float = 0.0

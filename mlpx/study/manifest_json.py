@@ -8,6 +8,7 @@ from typing import Any
 from mlpx import rules
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError, suggest
+from mlpx.rules.values import MAX_WORKERS
 from mlpx.spec.data import DataSpec
 from mlpx.spec.keys import FIELDS, unflatten
 from mlpx.study.files import read_json, reading, write_json
@@ -26,12 +27,14 @@ ACCOUNT = {
 }
 SHAPE = {
     "mlpx": str,
+    "versions": {str: str},
+    "hardware": {str: str},
     "seconds": {"train": Number},
     "rank_by": str | None,
     "average": str,
     "tables": {str: str},
     "commands": [{"arguments": [str], "versions": {str: str}, "hardware": {str: str}, "finished": bool}],
-    "batches": [{"command": COUNT, "workers": range(1, 2**16)}],
+    "batches": [{"command": COUNT, "workers": range(1, MAX_WORKERS + 1)}],
     "files": {str: {"relative": str, "absolute": str}},
     "data": [
         {
@@ -43,13 +46,16 @@ SHAPE = {
             "account": ACCOUNT,
         }
     ],
+    "searched": [str],
     "settings": dict,
-    "configurations": [{"data": COUNT, "case?": str, "settings": dict, "seeds": {str: [range(2**64)]}}],
+    "configurations": [
+        {"data": COUNT, "case?": str, "settings": dict, "seeds": {str: [range(rules.MAX_SEED + 1)]}}
+    ],
 }
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    write_json(to_json(manifest), folder / MANIFEST)
+    write_json(to_json(manifest), folder / MANIFEST, durable=True)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -89,6 +95,7 @@ def to_json(manifest: Manifest) -> dict[str, Any]:
         "batches": [batch._asdict() for batch in manifest.batches],
         "files": {name: location._asdict() for name, location in manifest.files.items()},
         "data": [_data_to_json(data) for data in numbers],
+        "searched": manifest.searched,
         "settings": shared,
         "configurations": [_configuration_to_json(one, numbers[one.data], shared) for one in configurations],
     }
@@ -138,6 +145,7 @@ def from_json(stored: dict[str, Any]) -> Manifest:
         average=stored["average"],
         seconds=stored["seconds"]["train"],
         tables=stored["tables"],
+        searched=stored["searched"],
     )
     for batch in manifest.batches:
         expect(batch.command, range(len(manifest.commands)), "a batch's command")

@@ -19,7 +19,7 @@ from mlpx.stats.summary import SCORE_PREFIXES
 from mlpx.study.columns import cell, design_of
 from mlpx.study.files import read_json, reading
 from mlpx.study.manifest import Entry, Manifest
-from mlpx.study.manifest_json import read_manifest, to_json
+from mlpx.study.manifest_json import MANIFEST, read_manifest
 from mlpx.study.schema import Number, expect
 from mlpx.study.store import STATUSES, Store, read_weights
 from mlpx.study.tables import Tables, join_trials
@@ -59,15 +59,20 @@ class Study:
     def __repr__(self) -> str:
         return f"Study.open({str(self.path)!r})"
 
-    @property
+    @cached_property
     def manifest(self) -> dict[str, Any]:
         """manifest.json, as plain data."""
-        return to_json(self.contents)
+        return read_json(self.path / MANIFEST)
 
     @property
     def commands(self) -> list[str]:
         """The commands that made the study, quoted for a shell."""
         return [command.line() for command in self.contents.commands]
+
+    @property
+    def searched(self) -> list[str]:
+        """A trial of each configuration that a search tried, in the order tried."""
+        return self.contents.searched
 
     @cached_property
     def trials(self) -> pd.DataFrame:

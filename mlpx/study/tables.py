@@ -1,6 +1,7 @@
 """The CSVs, written from the manifest and the stored results. Their bytes depend on nothing else."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,18 +12,16 @@ from mlpx.backends.results import Results
 from mlpx.rules import METRICS
 from mlpx.stats import summarise
 from mlpx.study.columns import describe, design_of, in_order
-from mlpx.study.files import checksum
+from mlpx.study.files import atomic, checksum
 from mlpx.study.manifest import Manifest
 from mlpx.study.store import Record
-from mlpx.study.text import write_csv, write_pieces
+from mlpx.study.text import write_csv, write_rows
 
 TABLES = ("trials.csv", "summary.csv", "history.csv", "layers.csv")
 ROWS_AT_ONCE = 200_000
 
 _PARTS = ("train", "val", "test", "baseline")
-_SCORES = [
-    f"{part}_{metric}" for part in _PARTS for metric in sorted(METRICS, key=lambda name: name != "loss")
-]
+_SCORES = [f"{part}_{metric}" for part in _PARTS for metric in METRICS]
 
 
 class Tables(NamedTuple):
@@ -109,7 +108,8 @@ def _write_epochs(kind: str, ids: Sequence[str], shares: Sequence[Share], folder
     shares = [share for share in shares if getattr(share.results, kind)]
     names = _names(getattr(share.results, kind) for share in shares)
     columns = ["trial", "epoch", *["layer"] * (kind == "layers"), *names]
-    write_pieces(columns, _pieces(kind, ids, shares, columns), folder / f"{kind}.csv")
+    with atomic(folder / f"{kind}.csv") as file:
+        write_rows(columns, _pieces(kind, ids, shares, columns), file)
 
 
 def _pieces(
@@ -121,7 +121,7 @@ def _pieces(
         counts[places] = _reached(kind, results, rows).sum(axis=1)
     ends = np.cumsum(counts)
     cuts = np.unique([0, *np.searchsorted(ends, np.arange(0, ends[-1], ROWS_AT_ONCE)), len(ids)])
-    for first, last in zip(cuts[:-1], cuts[1:], strict=True):
+    for first, last in pairwise(cuts):
         starts = np.cumsum(counts[first:last]) - counts[first:last]
         size = counts[first:last].sum()
         piece = {name: np.full(size, np.nan) for name in columns}

@@ -1,9 +1,9 @@
 """Users' text stays text: in a CSV that a spreadsheet opens, and in a terminal."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -31,20 +31,23 @@ def printable(text: str) -> str:
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write a table as UTF-8, whole or not at all, with numbers that read back exactly."""
-    step = CELLS_AT_ONCE // len(frame.columns) + 1
-    pieces = (frame.iloc[start : start + step] for start in range(0, len(frame), step))
-    write_pieces(list(frame.columns), pieces, path)
-
-
-def write_pieces(columns: Sequence[str], pieces: Iterable[pd.DataFrame], path: Path) -> None:
-    """`write_csv` for a table that comes a few rows at a time."""
     with atomic(Path(path)) as file:
-        file.write(b",".join(map(_cell, columns)) + b"\n")
-        for piece in pieces:
-            cells = [_cells(column) for _, column in piece.items()]
-            rows = pc.binary_join_element_wise(*cells, b",", null_handling="replace")
-            lines = pc.binary_join_element_wise(rows, b"", b"\n")
-            file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), b"")[0].as_buffer())
+        write_rows(list(frame.columns), in_pieces(frame), file)
+
+
+def in_pieces(frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    step = CELLS_AT_ONCE // len(frame.columns) + 1
+    return (frame.iloc[start : start + step] for start in range(0, len(frame), step))
+
+
+def write_rows(columns: Sequence[str], pieces: Iterable[pd.DataFrame], file: BinaryIO) -> None:
+    """Write a table that comes a few rows at a time."""
+    file.write(b",".join(map(_cell, columns)) + b"\n")
+    for piece in pieces:
+        cells = [_cells(column) for _, column in piece.items()]
+        rows = pc.binary_join_element_wise(*cells, b",", null_handling="replace")
+        lines = pc.binary_join_element_wise(rows, b"", b"\n")
+        file.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), b"")[0].as_buffer())
 
 
 def _cells(column: pd.Series) -> pa.Array:
