@@ -49,3 +49,17 @@ def make_dataset(inputs=4, classes=3, train=33, val=11, test=13):
     if classes:
         return Dataset(parts, tuple(map(str, range(classes))))
     return Dataset(parts, target_mean=10.0, target_scale=3.0)
+
+
+def normalised_network(inputs, outputs):
+    """A user's own module, with buffers and randomness of its own."""
+    from torch import nn
+
+    return nn.Sequential(
+        nn.Linear(inputs, 6),
+        nn.Unflatten(1, (2, 3)),
+        nn.BatchNorm1d(2),
+        nn.Dropout(0.1),
+        nn.Flatten(),
+        nn.Linear(6, outputs),
+    )

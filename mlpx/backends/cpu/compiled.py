@@ -1,0 +1,33 @@
+"""The kernels' one entry point, compiled once for each number type and kept in Numba's disk cache."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+
+import mlpx.formulas
+from mlpx.backends.cpu.epochs import run_epochs
+from mlpx.backends.cpu.simd import FLAGS
+
+
+def sources_digest() -> str:
+    folders = Path(__file__).parent, Path(mlpx.formulas.__file__).parent
+    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:16]
+
+
+@cache
+def entry(dtype: str) -> Any:
+    def run(records: Any, packs: Any, worker: Any, train: Any, held: Any, span: Any, totals: Any) -> None:
+        run_epochs(records, packs, worker, train, held, span, totals)
+
+    # Numba names its cache files after the function, and would miss an edit to any other file.
+    run.__qualname__ = f"run_{dtype}_{sources_digest()}"
+    return numba.njit(**FLAGS, cache=True)(run)
+
+
+def is_cached(dtype: str) -> bool:
+    kernel = entry(dtype)
+    return any(Path(kernel.stats.cache_path).glob(f"*{kernel.py_func.__qualname__}*.nbc"))

@@ -1,0 +1,145 @@
+"""The compiled engine's Python side: pack the trials into arrays and call the kernels."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from mlpx.backends.backprop import batch_scale
+from mlpx.backends.cpu import layout
+from mlpx.backends.cpu.compiled import entry
+from mlpx.backends.cpu.costs import choose_lanes
+from mlpx.backends.cpu.epochs import Packs, Span, Totals, Worker
+from mlpx.backends.cpu.layout import aligned_zeros
+from mlpx.backends.job import Job, Part, Tally, weight_name
+from mlpx.backends.results import Arrays
+
+
+class CompiledEngine:
+    def __init__(self, job: Job, weights: Arrays, lanes: int | None = None) -> None:
+        self.job, self.design = job, job.design
+        self.lanes = lanes or choose_lanes(job.design, job.size)
+        self.count = -(-job.size // self.lanes)
+        self.records = layout.describe(job.design, job.classes, self.lanes, job.threads)
+        self.net = self.records[0][0]
+        self.parts = {name: Part(*map(read_only, part)) for name, part in job.parts.items()}
+        self.workers = make_workers(self.net, job.design.dtype)
+        self.memory = aligned_zeros((self.count, 3, self.net["size"]), job.design.dtype)
+        self.settings = self.table(
+            [job.lr, job.decay, job.momentum, job.smoothing, job.drop_gain], job.design.dtype
+        )
+        order_keys = self.packed(job.order_keys)
+        owners = (
+            (order_keys[:, :, None] == order_keys[:, None]).argmax(2).ravel()
+        )  # The first lane with each key.
+        self.keys = self.table(
+            [job.drop_threshold, job.drop_keys, job.order_keys, owners[: job.size]], "int32"
+        )
+        self.set_weights(weights)
+
+    def packed(self, values: np.ndarray) -> np.ndarray:
+        """(T, ...) -> (packs, lanes, ...). Spare lanes repeat the last trial."""
+        if spare := self.count * self.lanes - len(values):
+            values = np.concatenate([values, np.repeat(values[-1:], spare, axis=0)])
+        return values.reshape(self.count, self.lanes, *values.shape[1:])
+
+    def unpacked(self, values: np.ndarray, axis: int = 0) -> np.ndarray:
+        """The inverse of `packed`, for packs on `axis` and lanes on the next."""
+        shape = (*values.shape[:axis], self.count * self.lanes, *values.shape[axis + 2 :])
+        return values.reshape(shape)[(slice(None),) * axis + (slice(self.job.size),)]
+
+    def table(self, lines: list[np.ndarray], dtype: str) -> np.ndarray:
+        """Lines of per-trial values as (packs, lines, period). A lone lane fills a whole vector."""
+        table = aligned_zeros((self.count, len(lines), self.net["period"]), dtype)
+        table[...] = self.packed(np.stack(lines, axis=1)).swapaxes(1, 2)
+        return table
+
+    def views(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Each parameter where the kernels keep it: (packs, lanes, O, I) or (packs, lanes, O)."""
+        for number, layer in enumerate(self.records[1]):
+            shape = (self.count, self.lanes, layer["outputs"], layer["inputs"])
+            steps = (3 * self.net["size"], 1, layer["per_output"], layer["per_input"])
+            size = self.memory.itemsize
+            view = np.ndarray(
+                shape, self.memory.dtype, self.memory, layer["start"] * size, [size * s for s in steps]
+            )
+            yield weight_name(number), view[..., : self.design.widths[number]]
+            if self.design.bias:
+                yield weight_name(number, "bias"), view[..., -1]
+
+    def weights(self) -> Arrays:
+        return {name: self.unpacked(view) for name, view in self.views()}
+
+    def set_weights(self, weights: Arrays) -> None:
+        for name, view in self.views():
+            view[...] = self.packed(weights[name])
+
+    def state(self) -> Arrays:
+        return {"memory": self.memory}
+
+    def set_state(self, state: Arrays) -> None:
+        self.memory[...] = state["memory"]
+
+    def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
+        design = self.design
+        scales = (
+            batch_scale(design, design.batch_size),
+            batch_scale(design, (design.rows - 1) % design.batch_size + 1),
+        )
+        span = Span(first, last, design.steps(first, last), scales)
+        totals = self.launch(self.parts["train"], self.parts["val"], span, self.packed(running).any(axis=1))
+        held, training = self.unpacked(totals.loss, axis=2)
+        return training, Tally(held, self.unpacked(totals.hits.swapaxes(2, 3), axis=1))
+
+    def evaluate(self, part: str, keep_outputs: bool = False) -> Tally:
+        rows, width = self.parts[part], self.design.widths[-1]
+        span, everyone = Span(0, 1, np.zeros((0, 3)), (1.0, 1.0)), np.ones(self.count, bool)
+        kept = keep_outputs * len(rows.y)
+        totals = self.launch(Part(*(array[:0] for array in rows)), rows, span, everyone, kept * width)
+        outputs = self.unpacked(totals.outputs).reshape(self.job.size, kept, width)
+        return Tally(self.unpacked(totals.loss[0, 0]), self.unpacked(totals.hits[0].swapaxes(1, 2)), outputs)
+
+    def launch(self, train: Part, held: Part, span: Span, running: np.ndarray, outputs: int = 0) -> Totals:
+        epochs = span.last - span.first
+        totals = Totals(
+            np.zeros((2, epochs, self.count, self.lanes)),
+            np.zeros((epochs, self.count, self.job.classes, self.lanes)),
+            np.empty((self.count, self.lanes, outputs), self.design.dtype),
+        )
+        packs, kernel = Packs(self.memory, self.settings, self.keys, running), entry(self.design.dtype)
+
+        def work(worker: Worker) -> None:
+            kernel(self.records, packs, worker, train, held, span, totals)
+
+        if len(self.workers) == 1:
+            work(self.workers[0])
+        else:
+            with ThreadPoolExecutor(len(self.workers)) as team:
+                list(team.map(work, self.workers))
+        return totals
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """Numba would compile once for writable arrays and again for read-only ones."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def make_workers(net: np.void, dtype: str) -> list[Worker]:
+    shared = (
+        aligned_zeros((1,), "int64"),
+        aligned_zeros((net["panels"] * net["panel_size"],), dtype),
+        aligned_zeros((net["size"],), dtype),
+        np.arange(net["counting_size"], dtype=np.int32),
+    )
+    sizes = net["lanes"] * net["order_size"], net["most_columns"], net["most_columns"]
+    return [
+        Worker(
+            member,
+            *shared,
+            aligned_zeros((net["block_size"],), dtype),
+            *(aligned_zeros((n,), "int32") for n in sizes),
+        )
+        for member in range(net["team"])
+    ]

@@ -1,0 +1,131 @@
+"""Where the kernels find things in memory.
+
+A pack is the `lanes` trials that one vector pass trains. A panel is a pack's scratch space for some
+rows of a batch: a line for each unit, holding that unit's value for every row and lane.
+"""
+
+from itertools import pairwise
+
+import numpy as np
+
+from mlpx.backends.cpu.simd import VECTOR_BYTES
+from mlpx.backends.job import Design
+from mlpx.formulas.activations import ACTIVATIONS
+from mlpx.formulas.optimisers import UPDATES
+from mlpx.formulas.streams import Grid
+
+# The first lines of a panel. The layers' lines follow.
+LABEL, WEIGHT, LOSS, TOP, GUESS, TOTAL, LOG_TOTAL, FIRST_FREE = range(8)
+# The lines of a pack's state, of its settings and of its keys.
+WEIGHTS, M, V = range(3)
+LR, DECAY, MOMENTUM, SMOOTHING, DROP_GAIN = range(5)
+DROP_THRESHOLD, DROP_KEY, ORDER_KEY, ORDER_START = range(4)
+
+PANEL_ROWS = 128
+ROUND_ROWS = 256
+BLOCK_BYTES = 16_384
+
+
+def integers(names: str) -> list[tuple[str, type]]:
+    return [(name, np.int64) for name in names.split()]
+
+
+LAYER = np.dtype(
+    integers("inputs outputs activation first_unit")  # `inputs` counts the bias's constant input of 1.
+    + integers("x y slope error flipped")  # Lines of a panel.
+    + integers("start per_output per_input")  # Offset and strides of the weights.
+    + integers("by_output lines line_size block")  # How they are stored, and the lines updated at a time.
+)
+NET = np.dtype(
+    integers("lanes period size bias classes cross_entropy tutorial balanced dropout update team")
+    + integers("batch panel_rows held_panel_rows panels panel_size block_size")
+    + integers("grid_bits grid_height order_size most_columns counting_size")
+    + [("forget", np.float64)]
+)
+
+
+def vector_width(design: Design) -> int:
+    return VECTOR_BYTES // np.dtype(design.dtype).itemsize
+
+
+def round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: str | type) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
+def describe_layers(design: Design, lanes: int) -> tuple[np.ndarray, int, int]:
+    """The layers' records, the numbers in a pack's weights, and the lines in a panel."""
+    width, itemsize = vector_width(design), np.dtype(design.dtype).itemsize
+    layers = np.zeros(len(design.activations), LAYER)
+    widest = max(design.widths[1:])
+    x = FIRST_FREE + 2 * widest  # The layers take turns with two sets of lines for their errors.
+    free, size, unit = x + design.widths[0] + 1, 0, 0
+    for number, (inputs, outputs) in enumerate(pairwise(design.widths)):
+        inputs += design.bias
+        by_output = lanes > 1 or lines_by_output(inputs, outputs, width)
+        lines, length = (outputs, inputs) if by_output else (inputs, outputs)
+        line_size = round_up(length * lanes, width)
+        strides = (line_size, lanes) if by_output else (lanes, line_size)
+        block = max(BLOCK_BYTES // (line_size * itemsize) // 24 * 24, 6)
+        y, slope, flipped = free, free + outputs + 1, free + 2 * outputs + 1
+        activation = list(ACTIVATIONS).index(design.activations[number])
+        layers[number] = (
+            *(inputs, outputs, activation, unit),
+            *(x, y, slope, FIRST_FREE + number % 2 * widest, flipped),
+            *(size, *strides),
+            *(by_output, lines, line_size, block),
+        )
+        x, free = y, flipped + (line_size if lanes == 1 else 0)
+        size, unit = size + lines * line_size, unit + outputs
+    return layers, size, free
+
+
+def lines_by_output(inputs: int, outputs: int, width: int) -> bool:
+    """Store a line per output or per input, whichever pads less. Large layers read faster per output."""
+    slack = 1.07 if inputs * outputs > 50_000 else 1
+    return outputs * round_up(inputs, width) <= slack * inputs * round_up(outputs, width)
+
+
+def describe(design: Design, classes: int, lanes: int, team: int) -> tuple[np.ndarray, np.ndarray]:
+    """The records that steer the kernels: one for the network, and one for each layer."""
+    width = vector_width(design)
+    layers, size, lines = describe_layers(design, lanes)
+    if lanes == 1:
+        panel_rows = min(PANEL_ROWS, round_up(-(-design.batch_size // team), width))
+        held_rows, panels = 4 * width, max(team, ROUND_ROWS // panel_rows)
+    else:
+        held_rows = 8 * width // lanes or 1
+        panel_rows, panels = min(design.batch_size, 4 * held_rows), 1
+    columns, grid = max(panel_rows, held_rows) * lanes, Grid.holding(design.rows)
+    values = {
+        "lanes": lanes,
+        "period": max(lanes, width),
+        "size": size,
+        "bias": design.bias,
+        "classes": classes,
+        "cross_entropy": design.cross_entropy,
+        "tutorial": design.tutorial,
+        "balanced": design.balanced,
+        "dropout": design.dropout,
+        "update": UPDATES.index(design.update),
+        "team": team,
+        "batch": design.batch_size,
+        "panel_rows": panel_rows,
+        "held_panel_rows": held_rows,
+        "panels": max(team, min(panels, -(-design.batch_size // panel_rows))),
+        "panel_size": (lines + width) * columns,  # A transpose may read a vector's worth of lines too many.
+        "block_size": (layers["block"] * layers["line_size"]).max(),
+        "grid_bits": grid.bits,
+        "grid_height": grid.height,
+        "order_size": round_up(grid.size, 16) + 16,
+        "most_columns": columns,
+        "counting_size": round_up(max(grid.size, *design.widths) + 1, 16),
+        "forget": 1 - design.beta2,
+    }
+    return np.array([tuple(values[name] for name in NET.names or ())], NET), layers

@@ -1,0 +1,197 @@
+"""The forward pass, the loss and the backward pass on one panel. Compare `backprop`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlpx.backends.cpu import layout
+from mlpx.backends.cpu.layout import GUESS, LABEL, LOG_TOTAL, LOSS, TOP, TOTAL, WEIGHT
+from mlpx.backends.cpu.matrix import Matrix, product, transposed
+from mlpx.backends.cpu.simd import Pointer, at, elementwise, inlined
+from mlpx.formulas import losses, streams
+from mlpx.formulas.activations import ACTIVATIONS
+from mlpx.formulas.primitives import Array, exp, log, where
+
+
+class Pack(NamedTuple):
+    """The records from `layout`, and the lines of one pack's state, settings and keys."""
+
+    net: Any
+    layers: np.ndarray
+    state: Pointer
+    settings: Pointer
+    keys: Pointer
+
+
+class Panel(NamedTuple):
+    """Lines of `columns` numbers, of which the first rows × lanes are in use."""
+
+    pointer: Pointer
+    columns: int
+    rows: int
+
+
+@inlined
+def line(panel: Panel, number: int) -> Pointer:
+    return at(panel.pointer, number * panel.columns)
+
+
+@inlined
+def units(pack: Pack, panel: Panel, first_line: int) -> Matrix:
+    """Some of a panel's lines, as a matrix (units, rows)."""
+    return Matrix(line(panel, first_line), panel.columns, pack.net.lanes)
+
+
+@inlined
+def weights(pack: Pack, layer: Any) -> Matrix:
+    """(outputs, inputs), with the bias as the last column."""
+    return Matrix(at(pack.state, layer.start), layer.per_output, layer.per_input)
+
+
+@inlined
+def per_trial(pack: Pack, lines: Pointer, number: int) -> tuple[Pointer, int]:
+    """A line of the pack's settings or keys, as an input to an elementwise formula."""
+    return at(lines, number * pack.net.period), pack.net.period
+
+
+def dropped(y: Array, slope: Array, *draw: Array) -> tuple[Array, Array]:
+    mask = streams.dropout(*draw)
+    return y * mask, slope * mask
+
+
+activate = elementwise(*(activation.formula for activation in ACTIVATIONS.values()))
+take_tutorial_slope = elementwise(lambda y: (losses.tutorial_slope(y),))
+drop = elementwise(dropped)
+multiply = elementwise(lambda a, b: (a * b,))
+
+
+@inlined
+def forward(pack: Pack, panel: Panel, row_keys: Pointer, dropping: bool) -> None:
+    """Leave each layer's y and slope in the panel."""
+    net, last = pack.net, len(pack.layers) - 1
+    for number in range(last + 1):
+        layer = pack.layers[number]
+        y, slope, count = line(panel, layer.y), line(panel, layer.slope), layer.outputs * panel.columns
+        shape = (layer.outputs, layer.inputs, panel.rows)
+        product(
+            units(pack, panel, layer.y),
+            weights(pack, layer),
+            units(pack, panel, layer.x),
+            shape,
+            net.lanes,
+            False,
+        )
+        activate(layer.activation, count, (y, slope), (y,))
+        if net.tutorial:
+            take_tutorial_slope(0, count, (slope,), (y,))
+        if dropping and number < last:
+            threshold = per_trial(pack, pack.keys, layout.DROP_THRESHOLD)
+            gain = per_trial(pack, pack.settings, layout.DROP_GAIN)
+            for unit in range(layer.outputs):
+                y, slope = line(panel, layer.y + unit), line(panel, layer.slope + unit)
+                drop(
+                    0,
+                    panel.columns,
+                    (y, slope),
+                    (y, slope, row_keys, layer.first_unit + unit, threshold, gain),
+                )
+
+
+def exponential(y: Array, top: Array, total: Array) -> tuple[Array, Array]:
+    grown = exp(y - top)  # Subtract the row's maximum so that exp cannot overflow.
+    return grown, total + grown
+
+
+class Output(NamedTuple):
+    """One output's vectors, with what `softmax` left for it."""
+
+    y: Array
+    grown: Array
+    top: Array
+    inverse_total: Array
+    log_total: Array
+    label: Array
+    number: Array
+    smoothing: Array
+    learning: Array
+    share: Array
+
+    @property
+    def target(self) -> Array:
+        return losses.one_hot(self.label, self.number, self.smoothing * self.learning, self.share)
+
+
+def add_term(formula: Callable[[Output], tuple[Array, Array]]) -> Callable[..., tuple[Array, Array]]:
+    def apply(loss: Array, weight: Array, scale: Array, *output: Array) -> tuple[Array, Array]:
+        term, error = formula(Output(*output))
+        return loss + term * weight, error * weight * scale
+
+    return apply
+
+
+begin_rows = elementwise(lambda y, zero: (y, zero, zero, zero))
+keep_largest = elementwise(lambda y, n, top, guess: (where(y > top, y, top), where(y > top, n, guess)))
+add_exponential = elementwise(exponential)
+finish_total = elementwise(lambda total: (1 / total, log(total)))
+add_loss = elementwise(
+    add_term(lambda o: losses.cross_entropy(o.grown * o.inverse_total, o.y - o.top - o.log_total, o.target)),
+    add_term(lambda o: losses.mse(o.y, o.target, o.share)),
+    add_term(lambda o: losses.mse(o.y, o.label, o.share)),
+)
+
+
+@inlined
+def softmax(panel: Panel, layer: Any) -> None:
+    """Leave exp(y − top) in the layer's error lines, and the inverse and the log of their total."""
+    top, total = line(panel, TOP), line(panel, TOTAL)
+    for output in range(layer.outputs):
+        y, grown = line(panel, layer.y + output), line(panel, layer.error + output)
+        add_exponential(0, panel.columns, (grown, total), (y, top, total))
+    finish_total(0, panel.columns, (total, line(panel, LOG_TOTAL)), (total,))
+
+
+@inlined
+def loss(pack: Pack, panel: Panel, scale: float, learning: bool) -> None:
+    """Leave each row's guess and loss in the panel, and scale · dL/dy in the last layer's error lines."""
+    net, layer, count = pack.net, pack.layers[len(pack.layers) - 1], panel.columns
+    top, guess, total, row_loss = line(panel, TOP), line(panel, GUESS), line(panel, TOTAL), line(panel, LOSS)
+    begin_rows(0, count, (top, guess, total, row_loss), (line(panel, layer.y), 0.0))
+    for output in range(1, layer.outputs):
+        keep_largest(0, count, (top, guess), (line(panel, layer.y + output), float(output), top, guess))
+    if net.cross_entropy:
+        softmax(panel, layer)
+    kind = 0 if net.cross_entropy else 1 if net.classes else 2
+    weight, label, log_total = line(panel, WEIGHT), line(panel, LABEL), line(panel, LOG_TOTAL)
+    smoothing, share = per_trial(pack, pack.settings, layout.SMOOTHING), 1 / layer.outputs
+    for output in range(layer.outputs):
+        y, error = line(panel, layer.y + output), line(panel, layer.error + output)
+        targets = (label, float(output), smoothing, 1.0 if learning else 0.0, share)
+        add_loss(
+            kind,
+            count,
+            (row_loss, error),
+            (row_loss, weight, scale, y, error, top, total, log_total) + targets,
+        )
+
+
+@inlined
+def backward(pack: Pack, panel: Panel) -> None:
+    """Pull the error back through the layers, and turn each one's slope into delta = dL/dz."""
+    net = pack.net
+    for number in range(len(pack.layers) - 1, -1, -1):
+        layer = pack.layers[number]
+        slope = line(panel, layer.slope)
+        multiply(0, layer.outputs * panel.columns, (slope,), (line(panel, layer.error), slope))
+        if number > 0:
+            below = pack.layers[number - 1]
+            sent = units(pack, panel, layer.error if net.tutorial else layer.slope)
+            shape = (below.outputs, layer.outputs, panel.rows)
+            product(
+                units(pack, panel, below.error),
+                transposed(weights(pack, layer)),
+                sent,
+                shape,
+                net.lanes,
+                False,
+            )

@@ -1,0 +1,177 @@
+"""A SIMD vector that formulas can compute with.
+
+Running a formula on `Vector`s emits its LLVM instructions. A plain number takes the type of the vector
+beside it, so a Python float never widens float32 arithmetic. The transcendental functions are
+polynomials, so that they stay in vector registers and give the same bits on every processor.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+
+from mlpx.formulas import primitives
+from mlpx.formulas.primitives import where
+
+
+def arithmetic(on_floats: str, on_integers: str, swap: bool = False) -> Callable[["Vector", Any], "Vector"]:
+    def operator(self: "Vector", other: Any) -> "Vector":
+        emit = getattr(self.builder, on_integers if self.is_integer else on_floats)
+        left, right = self.value, self.like(other).value
+        return Vector(self.builder, emit(right, left) if swap else emit(left, right))
+
+    return operator
+
+
+def comparison(symbol: str) -> Callable[["Vector", Any], Any]:
+    def operator(self: "Vector", other: Any) -> "Vector":
+        emit = self.builder.icmp_signed if self.is_integer else self.builder.fcmp_ordered
+        return Vector(self.builder, emit(symbol, self.value, self.like(other).value))
+
+    return operator
+
+
+class Vector:
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.value = builder, value
+        self.is_integer = isinstance(value.type.element, ir.IntType)
+
+    __add__ = __radd__ = arithmetic("fadd", "add")
+    __mul__ = __rmul__ = arithmetic("fmul", "mul")
+    __sub__, __rsub__ = arithmetic("fsub", "sub"), arithmetic("fsub", "sub", swap=True)
+    __truediv__, __rtruediv__ = arithmetic("fdiv", ""), arithmetic("fdiv", "", swap=True)
+    __and__, __xor__ = arithmetic("", "and_"), arithmetic("", "xor")
+    __lshift__, __rshift__ = arithmetic("", "shl"), arithmetic("", "ashr")
+    __lt__, __le__, __eq__, __ge__, __gt__ = map(comparison, ("<", "<=", "==", ">=", ">"))
+
+    def __neg__(self) -> "Vector":
+        return Vector(self.builder, self.builder.fneg(self.value))
+
+    @property
+    def info(self) -> np.finfo:
+        return np.finfo(np.float32 if isinstance(self.value.type.element, ir.FloatType) else np.float64)
+
+    def like(self, other: Any) -> "Vector":
+        """`other` as a vector of this one's type."""
+        if isinstance(other, Vector):
+            return other
+        kind = self.value.type
+        return Vector(
+            self.builder, ir.Constant(kind, [other if self.is_integer else float(other)] * kind.count)
+        )
+
+    def call(self, name: str, *others: Any) -> "Vector":
+        """One of LLVM's elementwise intrinsics."""
+        kind, values = self.value.type, [self.like(other).value for other in (self, *others)]
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        full_name = f"llvm.{name}.v{kind.count}f{self.info.bits}"
+        function = cgutils.get_or_insert_function(self.builder.module, signature, full_name)
+        return Vector(self.builder, self.builder.call(function, values))
+
+    def fma(self, factor: Any, addend: Any) -> "Vector":
+        """self · factor + addend, rounded once."""
+        return self.call("fma", factor, addend)
+
+    def bits(self) -> "Vector":
+        kind = ir.VectorType(ir.IntType(self.info.bits), self.value.type.count)
+        return Vector(self.builder, self.builder.bitcast(self.value, kind))
+
+    def from_bits(self, bits: "Vector") -> "Vector":
+        return Vector(self.builder, self.builder.bitcast(bits.value, self.value.type))
+
+
+@primitives.where.register
+def select(condition: Vector, yes: Any, no: Any) -> Vector:
+    typed = yes if isinstance(yes, Vector) else no
+    return Vector(
+        typed.builder, typed.builder.select(condition.value, typed.like(yes).value, typed.like(no).value)
+    )
+
+
+@primitives.step.register
+def step(x: Vector) -> Vector:
+    return where(x > 0, x.like(1), 0)
+
+
+@primitives.sqrt.register
+def sqrt(x: Vector) -> Vector:
+    return x.call("sqrt")
+
+
+def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+    """Horner's rule; the constant term comes first."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
+
+
+def split_exp(x: Vector) -> tuple[Vector, Vector]:
+    """(2ⁿ, q) such that eˣ = 2ⁿ (1 + q), saturating just inside the range of normal numbers."""
+    info = x.info
+    limit = (info.maxexp - 2) * math.log(2)
+    x = where(x < -limit, -limit, where(x > limit, limit, x))
+    rounder = 1.5 * 2**info.nmant  # Adding this rounds to a whole number and leaves it in the low bits.
+    rounded = x.fma(1 / math.log(2), rounder)
+    n = rounded - rounder
+    r = n.fma(2.1219444005469057e-4, n.fma(-355 / 512, x))  # x − n ln 2, with ln 2 in two parts.
+    series = [1 / math.factorial(k) for k in range(1, 8 if info.bits == 32 else 14)]
+    return x.from_bits((rounded.bits() + (info.maxexp - 1)) << info.nmant), r * polynomial(r, series)
+
+
+@primitives.exp.register
+def exp(x: Vector) -> Vector:
+    power, q = split_exp(x)
+    return power.fma(q, power)
+
+
+@primitives.tanh.register
+def tanh(x: Vector) -> Vector:
+    power, q = split_exp(x + x)
+    grown = power.fma(q, power - 1)  # e²ˣ − 1, accurate near zero too.
+    return grown / (grown + 2)
+
+
+@primitives.log.register
+def log(x: Vector) -> Vector:
+    """For a positive, finite x = 2ⁿ m with m near 1: n ln 2 + 2 artanh((m − 1) / (m + 1))."""
+    info = x.info
+    n = (x.bits() - x.like(0.5**0.5).bits()) >> info.nmant
+    m = x.from_bits(x.bits() - (n << info.nmant))
+    s = (m - 1) / (m + 1)
+    series = [2 / (2 * k + 1) for k in range(5 if info.bits == 32 else 11)]
+    exponent = Vector(x.builder, x.builder.sitofp(n.value, x.value.type))
+    return exponent.fma(math.log(2), s * polynomial(s * s, series))
+
+
+@cache
+def erf_tail(degree: int) -> list[float]:
+    """A polynomial in u = (3 − x) / (3 + x) for exp(x²) erfc(x), up to x = 6, where erf has reached 1.
+
+    It is a Chebyshev interpolant, worked out in exact fractions so that it is the same everywhere.
+    """
+    from fractions import Fraction
+
+    nodes = [round(1 / 3 + 2 / 3 * math.cos(math.pi * k / degree), 3) for k in range(degree + 1)]
+    points = [3 * (1 - u) / (1 + u) for u in nodes]
+    differences = [Fraction(math.exp(x * x) * math.erfc(x)) for x in points]
+    exact = [(3 - Fraction(x)) / (3 + Fraction(x)) for x in points]
+    for order in range(1, degree + 1):  # Newton's divided differences.
+        for k in range(degree, order - 1, -1):
+            differences[k] = (differences[k] - differences[k - 1]) / (exact[k] - exact[k - order])
+    powers: list[Fraction] = []
+    for difference, node in zip(reversed(differences), reversed(exact), strict=True):
+        powers = [low - node * high for low, high in zip([difference, *powers], [*powers, 0], strict=True)]
+    return [float(power) for power in powers]
+
+
+@primitives.erf.register
+def erf(x: Vector) -> Vector:
+    size = x.call("fabs")
+    size = where(size > 6, 6, size)
+    tail = polynomial((3 - size) / (3 + size), erf_tail(8 if x.info.bits == 32 else 18))
+    return (1 - exp(-size * size) * tail).call("copysign", x)

@@ -1,0 +1,36 @@
+"""A look inside the layers. It works on copies of the weights, so it changes no result."""
+
+import numpy as np
+
+from mlpx.backends import backprop
+from mlpx.backends.job import Job, weight_name
+from mlpx.backends.results import Arrays
+from mlpx.formulas.losses import one_hot
+
+PROBE_ROWS = 256
+FLAT_SLOPE = 0.05
+FLAT_ROWS = 0.95
+
+
+def diagnose(job: Job, weights: Arrays) -> Arrays:
+    """Each layer's gradient norm and share of inactive units (T, L), on evenly spaced training rows.
+
+    A unit is inactive, dead or saturated, if its activation is all but flat on nearly all of the rows.
+    """
+    design, width = job.design, job.design.widths[-1]
+    x, y, weight = (
+        array[None, :: -(-design.rows // PROBE_ROWS)].astype(float) for array in job.parts["train"]
+    )
+    target = y[..., None]
+    if job.classes:
+        target = one_hot(target, np.arange(width), job.smoothing[:, None, None], 1 / width)
+    weights = {name: np.array(array, float, order="C") for name, array in weights.items()}
+    _, grads = backprop.gradients(design, weights, backprop.Batch(x, target, weight))
+    norms, inactive = [], []
+    for layer, trace in enumerate(backprop.forward(design._replace(tutorial=False), weights, x)):
+        norms.append(np.sqrt(np.square(grads[weight_name(layer)]).reshape(job.size, -1).sum(axis=1)))
+        flat = (np.abs(trace.slope) < FLAT_SLOPE).mean(axis=1) >= FLAT_ROWS
+        inactive.append(np.where(np.isfinite(trace.y).all(axis=(1, 2)), flat.mean(axis=1), np.nan))
+    # Six digits, since the rest would depend on how many threads NumPy's matrix product took.
+    rounded = np.char.mod("%.6g", np.stack(norms, axis=1)).astype(float)
+    return {"grad_norm": rounded, "inactive_share": np.stack(inactive, axis=1)}

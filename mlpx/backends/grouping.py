@@ -1,0 +1,90 @@
+"""Which trials train together. Groups depend on the trials and the machine, never on progress."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlpx.backends.job import Design
+from mlpx.backends.results import Group
+from mlpx.data.dataset import Shape
+from mlpx.errors import InputError
+from mlpx.spec.trial import Config, Trial
+
+MOST_PARAMETERS = 200_000_000
+GROUP_BYTES = 256 * 2**20
+GROUP_SECONDS = 2.0  # A group is also the unit of saved progress.
+TEAM_FLOPS = 4e6  # The least work in a batch that repays another thread's waiting.
+
+
+def is_independent(config: Config | Design) -> bool:
+    """Whether a trial's bits are the same in any group: they are on the compiled CPU engine."""
+    engine = config.engine if isinstance(config, Design) else config.backend.engine
+    return engine == "compiled" and config.device == "cpu"
+
+
+def form_groups(trials: Sequence[Trial], shape: Shape, workers: int) -> list[Group]:
+    """Group settled trials that share a dataset of this shape."""
+    designs: dict[int, Design] = {}
+    alike: dict[Design, list[Trial]] = defaultdict(list)
+    members: dict[int, list[Trial]] = {}
+    for trial in trials:
+        key = id(trial.config)  # The seeds of a configuration share one object.
+        if key not in members:
+            designs[key] = Design.of(trial.config, shape)
+            members[key] = alike[designs[key]]
+        members[key].append(trial)
+    total = sum(seconds(design) * len(batch) for design, batch in alike.items())
+    groups = []
+    for design, batch in alike.items():
+        refuse_if_unusable(design, batch[0].config)
+        batch.sort(key=lambda trial: trial.seed)  # Neighbours with one seed share their shuffles.
+        groups += divide(design, batch, shape, workers, total)
+    return groups
+
+
+def refuse_if_unusable(design: Design, config: Config) -> None:
+    if design.parameters > MOST_PARAMETERS:
+        raise InputError(
+            f"model.hidden={list(config.model.hidden)} has {design.parameters:,} weights on this data. "
+            f"The limit is {MOST_PARAMETERS:,}."
+        )
+    if design.factory is not None:
+        from mlpx.backends.networks import try_factory
+
+        try_factory(config, design.widths[0], design.widths[-1])
+
+
+def seconds(design: Design) -> float:
+    """A rough time for one trial on one core."""
+    return design.epochs * (
+        design.rows * (design.parameters * 4e-11 + 6e-9) + design.batches * design.parameters * 2e-10
+    )
+
+
+def trial_bytes(design: Design, shape: Shape) -> int:
+    """Weights, moments and copies of them, history, kept outputs, and on torch a batch's activations."""
+    units = sum(design.widths)
+    numbers = 8 * design.parameters + 4 * (shape.train + shape.val + shape.test) + 8 * design.epochs
+    if design.diagnostics:
+        numbers += 2048 * units + 4 * design.epochs * len(design.widths)
+    if not is_independent(design):
+        numbers += 8 * design.batch_size * units
+    return numbers * np.dtype(design.dtype).itemsize
+
+
+def divide(design: Design, trials: list[Trial], shape: Shape, workers: int, total: float) -> list[Group]:
+    """Cut one design's trials into even groups that fit in memory and keep every core busy."""
+    if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
+        return [Group((trial,), workers) for trial in trials]
+    own = seconds(design) * len(trials)
+    count = -(-len(trials) * trial_bytes(design, shape) // GROUP_BYTES)
+    threads = workers
+    if is_independent(design):
+        cores = max(1, round(workers * own / total))  # This design's share of them.
+        count = -(-max(count, int(own / GROUP_SECONDS)) // cores) * cores
+        flops = 6 * design.parameters * design.batch_size
+        threads = max(1, min(cores // len(trials), int(flops / TEAM_FLOPS), design.batch_size // 16))
+    count = min(count, len(trials))
+    cuts = [len(trials) * number // count for number in range(count + 1)]
+    return [Group(tuple(trials[cuts[n] : cuts[n + 1]]), threads) for n in range(count)]

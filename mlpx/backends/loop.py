@@ -1,0 +1,92 @@
+"""The training loop on torch tensors. Engines fill in how to take a step and how to run the network."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+
+import mlpx.backends.tensors  # noqa: F401
+from mlpx.backends.backprop import Batch
+from mlpx.backends.job import Job, Tally
+from mlpx.formulas import streams
+from mlpx.formulas.losses import one_hot
+
+BLOCK_NUMBERS = 2**21  # Rows are gathered and scored about this many numbers at a time.
+
+
+class TensorLoop(ABC):
+    def __init__(self, job: Job) -> None:
+        torch.set_num_threads(job.threads)
+        self.job, self.design = job, job.design
+        self.dtype, self.device = getattr(torch, job.design.dtype), torch.device(job.design.device)
+        self.parts = {name: [self.tensor(array) for array in part] for name, part in job.parts.items()}
+        self.smoothing = self.tensor(job.smoothing)[:, None, None]
+        self.labels = self.tensor(np.arange(job.classes, dtype=float))
+
+    @abstractmethod
+    def step(self, batch: Batch, rows: Tensor, epoch: int, schedule: list[float]) -> Tensor:
+        """Update the weights on a batch of the given rows, with a row of `Design.steps`. Give its losses."""
+
+    @abstractmethod
+    def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The losses (T, B) and the outputs (T, B, O), without dropout."""
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """Floats take the trials' number type."""
+        dtype = self.dtype if array.dtype.kind == "f" else None
+        return torch.as_tensor(np.require(array, requirements="W"), dtype=dtype, device=self.device)
+
+    def batch(self, part: str, rows: Tensor, smoothing: Tensor) -> Batch:
+        """Gather rows (T, B)."""
+        x, y, weight = (
+            array.index_select(0, rows.ravel()).unflatten(0, rows.shape) for array in self.parts[part]
+        )
+        if self.job.classes:
+            return Batch(x, one_hot(y[..., None], self.labels, smoothing, 1 / self.job.classes), weight)
+        return Batch(x, y[..., None], weight)
+
+    def block_rows(self, width: int, unit: int = 1) -> int:
+        return max(1, BLOCK_NUMBERS // (self.job.size * width * unit)) * unit
+
+    def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
+        epochs = [
+            (self.train_epoch(epoch).cpu().numpy(), *self.evaluate("val")[:2]) for epoch in range(first, last)
+        ]
+        training, held, hits = (np.stack(arrays) for arrays in zip(*epochs, strict=True))
+        return training, Tally(held, hits)
+
+    def train_epoch(self, epoch: int) -> Tensor:
+        """Use every training row once, and give each trial's summed loss."""
+        design, size = self.design, self.design.batch_size
+        keys, owners = np.unique(self.job.order_keys, return_inverse=True)
+        order = self.tensor(streams.epoch_orders(keys, epoch, design.rows)[owners])
+        schedules = iter(design.steps(epoch, epoch + 1).tolist())
+        total = torch.zeros(self.job.size, dtype=torch.float64, device=self.device)
+        for block in order.split(self.block_rows(design.widths[0] + design.widths[-1], size), dim=1):
+            pieces = (
+                array.split(size, dim=1) for array in (block, *self.batch("train", block, self.smoothing)[:3])
+            )
+            losses = [
+                self.step(Batch(*batch), rows, epoch, next(schedules))
+                for rows, *batch in zip(*pieces, strict=True)
+            ]
+            total += torch.cat(losses, dim=1).sum(dim=1, dtype=torch.float64)
+        return total
+
+    def evaluate(self, part: str, keep_outputs: bool = False) -> Tally:
+        size, y = self.job.size, self.parts[part][1]
+        loss = torch.zeros(size, dtype=torch.float64, device=self.device)
+        hits = loss.new_zeros(size, self.job.classes)
+        kept = [y.new_zeros(size, 0, self.design.widths[-1])]
+        step = self.block_rows(max(self.design.widths))
+        for first in range(0, len(y), step):
+            rows = torch.arange(first, min(first + step, len(y)), device=self.device)
+            x, target, weight, _ = self.batch(part, rows[None], y.new_zeros(()))
+            losses, outputs = self.assess(Batch(x.expand(size, -1, -1), target.expand(size, -1, -1), weight))
+            loss += losses.sum(dim=1, dtype=torch.float64)
+            if self.job.classes:
+                hits += (outputs.argmax(dim=-1) == y[rows]).double() @ target[0].double()
+            if keep_outputs:
+                kept.append(outputs)
+        return Tally(*(array.cpu().numpy() for array in (loss, hits, torch.cat(kept, dim=1))))

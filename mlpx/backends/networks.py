@@ -1,0 +1,103 @@
+"""Configurations as `nn.Module`s: a plain one, a user's own, or many trials stacked into one."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+import mlpx.backends.tensors  # noqa: F401
+from mlpx.backends.job import layer_activations, weight_name
+from mlpx.backends.results import Arrays
+from mlpx.errors import InputError
+from mlpx.formulas.activations import ACTIVATIONS
+from mlpx.spec.trial import Config
+
+
+class Formula(nn.Module):
+    """An activation that torch lacks. Autograd differentiates its value; its own slope is not used."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def forward(self, z: Tensor) -> Tensor:
+        return ACTIVATIONS[self.name].formula(z)[0]
+
+
+def activation(name: str) -> nn.Module:
+    torch_name = ACTIVATIONS[name].torch_name
+    return getattr(nn, torch_name)() if torch_name else Formula(name)
+
+
+def build(config: Config, inputs: int, outputs: int) -> nn.Module:
+    """The user's module, or an `nn.Sequential` of `nn.Linear`s, each followed by its activation."""
+    model, dtype = config.model, getattr(torch, config.train.dtype)
+    if model.factory is not None:
+        factory = pkgutil.resolve_name(model.factory)
+        offered = {"inputs": inputs, "outputs": outputs, "hidden": list(model.hidden)}
+        named = inspect.signature(factory).parameters
+        return factory(**{name: value for name, value in offered.items() if name in named}).to(dtype)
+    layers = []
+    for sizes, name in zip(
+        pairwise((inputs, *model.hidden, outputs)), layer_activations(config), strict=True
+    ):
+        layers += [nn.Linear(*sizes, bias=bool(model.bias), dtype=dtype), activation(name)]
+    return nn.Sequential(*layers)
+
+
+def load(module: nn.Module, weights: Arrays) -> None:
+    module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+
+
+def try_factory(config: Config, inputs: int, outputs: int) -> None:
+    """Refuse a factory that cannot be imported or called, or whose module does not fit the data."""
+    try:
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            module = build(config, inputs, outputs).eval()
+            shape = tuple(module(torch.zeros(2, inputs, dtype=getattr(torch, config.train.dtype))).shape)
+    except Exception as error:
+        raise InputError(
+            f"model.factory={config.model.factory!r} gave {type(error).__name__}: {error}. It must name a "
+            "package.module:callable that returns an nn.Module; it may take inputs, outputs and hidden."
+        ) from error
+    if shape != (2, outputs) and (shape, outputs) != ((2,), 1):
+        raise InputError(
+            f"model.factory={config.model.factory!r} must map (rows, {inputs}) to (rows, {outputs}) "
+            f"on this data, but two rows gave {shape}."
+        )
+    if config.train.diagnostics:
+        raise InputError("train.diagnostics cannot see inside a model.factory. Leave one of them out.")
+
+
+class StackedLinear(nn.Module):
+    """An `nn.Linear` for each of T trials: (T, B, I) -> (T, B, O)."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+        self.bias = None if bias is None else nn.Parameter(bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.bias is None:
+            return torch.bmm(x, self.weight.mT)
+        return torch.baddbmm(self.bias[:, None], x, self.weight.mT)
+
+
+class Stack(nn.Sequential):
+    """What `build` makes, for T trials at once. Its parameters share the given tensors' memory."""
+
+    def __init__(self, activations: Sequence[str], weights: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        for layer, name in enumerate(activations):
+            self.append(StackedLinear(weights[weight_name(layer)], weights.get(weight_name(layer, "bias"))))
+            self.append(activation(name))
+
+    def forward(self, x: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
+        for index, module in enumerate(self):
+            x = module(x)
+            if index % 2 and index // 2 < len(masks):  # Dropout follows each hidden activation.
+                x = x * masks[index // 2]
+        return x

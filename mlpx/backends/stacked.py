@@ -1,0 +1,85 @@
+"""Many trials in tensors with a leading trial axis, for `backend=module` and `backend.engine=tensor`.
+
+The two differ only in where the gradients come from.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlpx.backends import backprop
+from mlpx.backends.autograd import Autograd
+from mlpx.backends.backprop import Batch
+from mlpx.backends.job import Design, Job
+from mlpx.backends.loop import TensorLoop
+from mlpx.backends.results import Arrays
+from mlpx.formulas import streams
+from mlpx.formulas.optimisers import Step
+
+
+class ByHand:
+    def __init__(self, design: Design, weights: Mapping[str, Tensor]) -> None:
+        self.design, self.weights = design, weights
+
+    def gradients(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        return backprop.gradients(self.design, self.weights, batch)
+
+    def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        y = backprop.forward(self.design, self.weights, batch.x)[-1].y
+        return backprop.loss(self.design, y, batch)[0], y
+
+
+class StackedEngine(TensorLoop):
+    def __init__(self, job: Job, weights: Arrays) -> None:
+        super().__init__(job)
+        # All of a trial's weights lie in one row, so that one pass of the optimiser moves them all.
+        self.memory = torch.zeros(3, job.size, job.design.parameters, dtype=self.dtype, device=self.device)
+        pieces = self.memory[0].split([array[0].size for array in weights.values()], dim=1)
+        self.views = {
+            name: piece.view(weights[name].shape) for name, piece in zip(weights, pieces, strict=True)
+        }
+        self.set_weights(weights)
+        self.network = (Autograd if job.design.backend == "module" else ByHand)(job.design, self.views)
+        self.lr, self.decay, self.momentum = (
+            self.tensor(a)[:, None] for a in (job.lr, job.decay, job.momentum)
+        )
+        self.drop_keys = self.tensor(job.drop_keys)[:, None]
+        self.drop = [self.tensor(array)[:, None, None] for array in (job.drop_threshold, job.drop_gain)]
+        self.units = self.tensor(np.arange(sum(job.design.widths[1:-1]), dtype=np.int32))
+
+    def masks(self, rows: Tensor, epoch: int) -> tuple[Tensor, ...]:
+        """Dropout's factors for each hidden layer, on the given rows."""
+        row_keys = streams.draw(streams.draw(self.drop_keys, torch.full_like(self.drop_keys, epoch)), rows)
+        return streams.dropout(row_keys[..., None], self.units, *self.drop).split(
+            self.design.widths[1:-1], dim=-1
+        )
+
+    def step(self, batch: Batch, rows: Tensor, epoch: int, schedule: list[float]) -> Tensor:
+        if self.design.dropout:
+            batch = batch._replace(masks=self.masks(rows, epoch))
+        losses, grads = self.network.gradients(batch)
+        grad = torch.cat([grads[name].flatten(1) for name in self.views], dim=1)
+        factor, *corrections = schedule
+        settings = Step(self.lr * factor, self.decay, self.momentum, 1 - self.design.beta2, *corrections)
+        weight, m, v = state = self.memory.unbind()
+        for old, new in zip(state, self.design.update(weight, grad, m, v, settings), strict=True):
+            old.copy_(new)
+        return losses
+
+    def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.network.assess(batch)
+
+    def weights(self) -> Arrays:
+        return {name: view.cpu().numpy() for name, view in self.views.items()}
+
+    def set_weights(self, weights: Arrays) -> None:
+        for name, view in self.views.items():
+            view.copy_(self.tensor(weights[name]))
+
+    def state(self) -> Arrays:
+        return {"memory": self.memory.cpu().numpy()}
+
+    def set_state(self, state: Arrays) -> None:
+        self.memory.copy_(self.tensor(state["memory"]))

@@ -1,0 +1,88 @@
+"""One trial of a user's own `nn.Module`, trained with `torch.optim`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mlpx.backends import autograd, networks
+from mlpx.backends.backprop import Batch
+from mlpx.backends.job import Job
+from mlpx.backends.loop import TensorLoop
+from mlpx.backends.results import Arrays
+from mlpx.formulas.optimisers import BETA1
+from mlpx.spec.trial import Config, OptimSpec
+
+OPTIMISERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+OUTPUT_ROWS = 8192
+
+
+def make_optimiser(module: nn.Module, spec: OptimSpec) -> torch.optim.Optimizer:
+    own: dict[str, Any] = (
+        {"betas": (BETA1, spec.beta2)} if spec.beta2 is not None else {"momentum": spec.momentum or 0}
+    )
+    return OPTIMISERS[spec.name](
+        module.parameters(), lr=spec.lr, weight_decay=spec.weight_decay or 0, fused=True, **own
+    )
+
+
+class UnfusedEngine(TensorLoop):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        torch.manual_seed(int(job.seeds[0]))
+        self.module = networks.build(job.config, job.design.widths[0], job.design.widths[-1]).to(self.device)
+        self.optimiser = make_optimiser(self.module, job.config.optim)
+
+    def train_epoch(self, epoch: int) -> Tensor:
+        # Seeded anew for each epoch, so that a resumed trial draws what an uninterrupted one does.
+        torch.manual_seed(int(np.random.SeedSequence([self.job.seeds[0], epoch]).generate_state(1)[0]))
+        self.module.train()
+        return super().train_epoch(epoch)
+
+    def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        y = self.module(batch.x[0]).reshape(batch.target.shape)
+        return autograd.loss(self.design, y, batch), y
+
+    def step(self, batch: Batch, rows: Tensor, epoch: int, schedule: list[float]) -> Tensor:
+        self.optimiser.param_groups[0]["lr"] = self.job.config.optim.lr * schedule[0]
+        self.optimiser.zero_grad()
+        losses, _ = self.losses(batch)
+        losses.mean().backward()
+        self.optimiser.step()
+        return losses.detach()
+
+    def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        self.module.eval()
+        with torch.no_grad():
+            return self.losses(batch)
+
+    def weights(self) -> Arrays:
+        return {name: tensor.cpu().numpy()[None] for name, tensor in self.module.state_dict().items()}
+
+    def set_weights(self, weights: Arrays) -> None:
+        networks.load(self.module, {name: array[0] for name, array in weights.items()})
+
+    def state(self) -> Arrays:
+        moments = self.optimiser.state_dict()["state"]
+        return self.weights() | {
+            f"{index}:{name}": tensor.cpu().numpy()
+            for index, own in moments.items()
+            for name, tensor in own.items()
+        }
+
+    def set_state(self, state: Arrays) -> None:
+        self.set_weights({name: state[name] for name in self.module.state_dict()})
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key in state.keys() - self.module.state_dict().keys():
+            index, name = key.split(":")
+            moments.setdefault(int(index), {})[name] = torch.tensor(state[key])
+        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
+
+
+def module_outputs(config: Config, weights: Arrays, x: np.ndarray, outputs: int) -> np.ndarray:
+    module = networks.build(config, x.shape[1], outputs).eval()
+    networks.load(module, weights)
+    with torch.no_grad():
+        blocks = torch.tensor(x, dtype=getattr(torch, config.train.dtype)).split(OUTPUT_ROWS)
+        return torch.cat([module(block) for block in blocks]).reshape(len(x), outputs).numpy()

@@ -1,0 +1,194 @@
+"""What holds on every engine: divergence, early stopping, saving, diagnostics and scores."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from torch import nn
+
+from mlpx import backends
+from mlpx.backends import engines
+from mlpx.backends.results import Stopped, Watch
+from mlpx.backends.scores import score
+from mlpx.data.dataset import Rows, Shape
+from mlpx.errors import InputError
+from mlpx.spec.trial import Trial
+from tests.oracle import ENGINES, train_together
+from tests.support import make_config, make_dataset
+
+OWN_MODULE = ENGINES["module"] | {"model.factory": "tests.support:normalised_network"}
+every_engine = pytest.mark.parametrize("engine", ENGINES.values(), ids=list(ENGINES))
+every_engine_and_factory = pytest.mark.parametrize(
+    "engine", [*ENGINES.values(), OWN_MODULE], ids=[*ENGINES, "own"]
+)
+
+
+def train(changes, dataset=None, watch=None):
+    return train_together([Trial(make_config(changes), 0)], dataset or make_dataset(), watch=watch)
+
+
+@every_engine
+def test_an_overflowing_trial_is_diverged_with_its_epoch_and_no_scores(engine):
+    wild = {"model.activation": "identity", "train.loss": "mse", "optim.lr": 1.0, "train.batch_size": 33}
+    results = train(engine | wild | {"train.epochs": 50, "train.dtype": "float32"})
+    epoch = results.epochs[0]
+    assert results.status == ("diverged",)
+    assert 1 < epoch < 50
+    assert np.isfinite(results.history["train_loss"][0, :epoch]).tolist() == [True] * (epoch - 1) + [False]
+    assert all(np.isnan(values[0]) for values in results.scores.values())
+
+
+@every_engine_and_factory
+def test_early_stopping_keeps_the_best_epochs_scores_and_weights(engine):
+    settings = engine | {"optim": "adam", "optim.lr": 0.1}
+    stopped = train(settings | {"train.epochs": 200, "train.patience": 3})
+    best = int(stopped.best_epoch[0])
+    assert stopped.epochs[0] == best + 3
+    assert np.nanargmin(stopped.history["val_loss"][0]) + 1 == best
+    cut_short = train(settings | {"train.epochs": best})
+    np.testing.assert_equal(stopped.weights, cut_short.weights)
+    np.testing.assert_equal(stopped.scores, cut_short.scores)
+
+
+class Memory:
+    state = None
+
+    def load(self):
+        return self.state
+
+    def save(self, state):
+        self.state = {name: array.copy() for name, array in state.items()}
+
+
+@every_engine_and_factory
+@pytest.mark.parametrize("patience", [None, 4])
+def test_a_stopped_group_resumes_to_the_same_bits(engine, patience, monkeypatch):
+    monkeypatch.setattr(engines, "SPAN_SECONDS", 0)
+    settings = engine | {"optim": "adam", "train.epochs": 6, "train.patience": patience, "model.dropout": 0.2}
+    memory, done = Memory(), []
+
+    def stop_halfway(share):
+        done.append(share)
+        if sum(done) > 0.4:
+            first.stop.set()
+
+    first = Watch(stop_halfway, checkpoint=memory)
+    with pytest.raises(Stopped):
+        train(settings, watch=first)
+    assert memory.state["trials/epochs"] == [3]
+    resumed, whole = train(settings, watch=Watch(checkpoint=memory)), train(settings)
+    np.testing.assert_equal((resumed.weights, resumed.history), (whole.weights, whole.history))
+
+
+@every_engine
+def test_diagnostics_show_vanishing_gradients_and_change_no_result(engine):
+    deep = engine | {"model.hidden": (6,) * 8, "model.activation": "sigmoid", "model.init": "xavier"}
+    watched, plain = train(deep | {"train.diagnostics": True}), train(deep)
+    np.testing.assert_equal((watched.weights, watched.scores), (plain.weights, plain.scores))
+    norms = watched.layers["grad_norm"][0]
+    assert norms.shape == (4, 9)
+    assert 0 < norms[0, 0] < 1e-3 * norms[0, -1]
+
+
+def test_diagnostics_count_saturated_units():
+    shares = train({"model.init_scale": 1e4, "train.diagnostics": True}).layers["inactive_share"]
+    assert shares[0, 0].tolist() == [1, 1, 0]
+
+
+def test_steps_stand_for_as_many_epochs_as_give_them():
+    assert train({"train.epochs": None, "train.steps": 11}).epochs == [3]  # Five batches an epoch.
+
+
+@every_engine
+@pytest.mark.parametrize("classes", [0, 2, 3])
+def test_empty_parts_have_empty_scores(engine, classes):
+    results = train(engine | {"train.loss": "mse"}, make_dataset(classes=classes, val=0, test=0))
+    assert results.status == ("ok",)
+    assert all(np.isnan(values[0]) != name.startswith("train_") for name, values in results.scores.items())
+
+
+@every_engine_and_factory
+def test_scores_are_scikit_learns(engine):
+    dataset, config = make_dataset(classes=2, test=90), make_config(engine)
+    results = train(engine, dataset)
+    x, y = dataset.parts["test"]
+    outputs = backends.outputs(config, {name: array[0] for name, array in results.weights.items()}, x, 2)
+    margin, majority = outputs[:, 1] - outputs[:, 0], np.bincount(dataset.parts["train"].y).argmax()
+    expected = {
+        "test_loss": metrics.log_loss(y, 1 / (1 + np.exp(-margin))),
+        "test_accuracy": metrics.accuracy_score(y, margin > 0),
+        "test_balanced_accuracy": metrics.balanced_accuracy_score(y, margin > 0),
+        "test_roc_auc": metrics.roc_auc_score(y, margin),
+        "test_average_precision": metrics.average_precision_score(y, margin),
+        "baseline_accuracy": np.mean(y == majority),
+    }
+    assert {name: results.scores[name][0] for name in expected} == pytest.approx(expected)
+
+
+def test_ranking_scores_allow_for_ties():
+    dataset = make_dataset(classes=2, test=60)
+    y, outputs = dataset.parts["test"].y, np.random.default_rng(0).integers(0, 3, (4, 60, 2)).astype(float)
+    found = score(outputs, y, dataset)
+    for trial, margin in enumerate(outputs[..., 1] - outputs[..., 0]):
+        assert found["roc_auc"][trial] == pytest.approx(metrics.roc_auc_score(y, margin))
+        assert found["average_precision"][trial] == pytest.approx(metrics.average_precision_score(y, margin))
+
+
+def test_a_rare_first_class_is_the_positive_one():
+    dataset, y = make_dataset(classes=2, train=50), np.array([0] + [1] * 49)
+    dataset = replace(dataset, parts=dataset.parts | {"train": Rows(dataset.parts["train"].x, y)})
+    assert score(np.zeros((1, 50, 2)), y, dataset)["average_precision"] == [0.02]
+
+
+def test_regression_scores_are_in_the_targets_own_units():
+    dataset = make_dataset(classes=0)
+    y, outputs = dataset.parts["test"].y, np.linspace(-1, 1, 13)[None, :, None]
+    amounts = 10 + 3 * outputs.ravel()
+    expected = {
+        "rmse": metrics.root_mean_squared_error(y, amounts),
+        "mae": metrics.mean_absolute_error(y, amounts),
+        "r2": metrics.r2_score(y, amounts),
+    }
+    assert {name: values[0] for name, values in score(outputs, y, dataset).items()} == pytest.approx(expected)
+
+
+def test_an_exception_in_a_users_module_fails_its_trial(monkeypatch):
+    monkeypatch.setattr(nn.BatchNorm1d, "forward", lambda self, x: 1 / 0)
+    results = train(OWN_MODULE)
+    assert results.status == ("failed",)
+    assert "ZeroDivisionError" in results.error
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (OWN_MODULE | {"model.factory": "no.such:thing"}, "No module named"),
+        (OWN_MODULE | {"model.factory": "torch.nn:Identity"}, r"must map \(rows, 4\) to \(rows, 3\)"),
+        ({"model.hidden": (20_000, 20_000)}, "The limit is"),
+    ],
+)
+def test_a_network_that_cannot_train_is_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        backends.form_groups([Trial(make_config(changes), 0)], make_dataset().shape, 2)
+
+
+@pytest.mark.parametrize("workers", [1, 2, 7])
+def test_groups_hold_each_trial_once_and_only_with_its_like(workers):
+    configs = [
+        make_config({"model.hidden": hidden, "optim.lr": lr})
+        for hidden in [(4,), (9, 9)]
+        for lr in (0.1, 0.2)
+    ]
+    trials = [Trial(config, seed) for config in configs for seed in range(50)]
+    groups = backends.form_groups(trials, Shape(4, 3, 1000, 100, 100), workers)
+    assert sorted(map(repr, trials)) == sorted(repr(trial) for group in groups for trial in group.trials)
+    assert all(len({trial.config.model for trial in group.trials}) == 1 for group in groups)
+    assert workers <= len(groups) < 20
+
+
+def test_a_lone_wide_trial_takes_every_core():
+    trial = Trial(make_config({"model.hidden": (512, 256), "train.batch_size": 128}), 0)
+    assert [group.threads for group in backends.form_groups([trial], Shape(784, 10, 8192, 100, 100), 4)] == [
+        4
+    ]

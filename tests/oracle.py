@@ -1,0 +1,85 @@
+"""The reference for every engine: a plain `nn.Sequential` trained by `torch.optim`, one trial at a time."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from mlpx import backends
+from mlpx.backends.job import Job
+from mlpx.backends.networks import build
+from mlpx.backends.results import Group
+from mlpx.formulas import streams
+
+ENGINES = {
+    "compiled": {"backend": "manual", "backend.engine": "compiled"},
+    "tensor": {"backend": "manual", "backend.engine": "tensor"},
+    "module": {"backend": "module", "backend.engine": None},
+}
+
+
+def train_together(trials, dataset, threads=1, watch=None):
+    return backends.train(Group(tuple(trials), threads), dataset, watch)
+
+
+def train_plainly(trial, dataset):
+    """The final weights, and each epoch's training and validation loss. Only the random draws are mlpx's."""
+    config, job = trial.config, Job([trial], dataset)
+    optim, classes, rows = config.optim, len(dataset.classes), dataset.shape.train
+    module = build(config, dataset.shape.inputs, dataset.shape.outputs)
+    module.load_state_dict({name: torch.tensor(array[0]) for name, array in job.initial_weights().items()})
+    kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[optim.name]
+    own = {"momentum": optim.momentum} if optim.name == "sgd" else {"betas": (0.9, optim.beta2)}
+    optimiser = kind(module.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, **own)
+    updates = config.train.epochs * -(-rows // config.train.batch_size)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
+    class_weights = torch.ones(classes, dtype=torch.float64)
+    if config.train.class_weight:
+        counts = torch.tensor(dataset.parts["train"].y).bincount(minlength=classes).double()
+        class_weights = rows / counts.count_nonzero().double() / counts.clamp(min=1)
+
+    def loss(part, picks, epoch=None):
+        x, y = (torch.tensor(array[picks]) for array in dataset.parts[part])
+        unit = 0
+        for index, layer in enumerate(module):
+            x = layer(x)
+            if epoch is not None and config.model.dropout and index % 2 and index < len(module) - 1:
+                keys = streams.draw(streams.draw(job.drop_keys, np.array([epoch], np.int32)), picks)
+                levels = streams.level(keys[:, None], np.arange(unit, unit + x.shape[1], dtype=np.int32))
+                kept = torch.tensor(levels >= int(config.model.dropout * streams.LEVELS))
+                x, unit = x * kept / (1 - config.model.dropout), unit + x.shape[1]
+        if not classes:
+            return nn.functional.mse_loss(x[:, 0], (y - dataset.target_mean) / dataset.target_scale)
+        if config.train.loss == "mse":
+            each = nn.functional.mse_loss(
+                x, nn.functional.one_hot(y, classes).double(), reduction="none"
+            ).mean(1)
+        else:
+            smoothing = 0.0 if epoch is None else config.train.label_smoothing
+            each = nn.functional.cross_entropy(x, y, reduction="none", label_smoothing=smoothing)
+        return (each * class_weights[y]).mean()
+
+    history = {"train_loss": [], "val_loss": []}
+    for epoch in range(config.train.epochs):
+        order, total = streams.epoch_orders(job.order_keys, epoch, rows)[0], 0.0
+        for first in range(0, rows, config.train.batch_size):
+            picks = order[first : first + config.train.batch_size]
+            optimiser.zero_grad()
+            value = loss("train", picks, epoch)
+            value.backward()
+            optimiser.step()
+            if optim.schedule == "cosine":
+                schedule.step()
+            total += value.item() * len(picks)
+        history["train_loss"].append(total / rows)
+        history["val_loss"].append(loss("val", np.arange(dataset.shape.val)).item())
+    return {name: tensor.numpy() for name, tensor in module.state_dict().items()}, history
+
+
+def assert_matches_oracle(results, trials, dataset):
+    """Float64 rounding, grown over a few dozen updates, stays far below 1e-9."""
+    for index, trial in enumerate(trials):
+        weights, history = train_plainly(trial, dataset)
+        assert results.weights.keys() == weights.keys()
+        for found, expected in (results.weights, weights), (results.history, history):
+            for name, values in expected.items():
+                np.testing.assert_allclose(found[name][index], values, rtol=1e-9, atol=1e-9, err_msg=name)

@@ -1,0 +1,33 @@
+import pytest
+
+from mlpx.backends import backprop
+from mlpx.check import check
+from mlpx.errors import InputError
+from mlpx.formulas.activations import ACTIVATIONS
+from tests.support import make_config, make_dataset
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_the_backends_agree(activation):
+    config = make_config({"model.activation": activation, "model.dropout": 0.2, "train.dtype": "float32"})
+    assert check(config, 0, make_dataset()).passed
+
+
+def test_a_wrong_gradient_in_a_faint_layer_is_caught(monkeypatch):
+    right = backprop.backward
+
+    def wrong(*args):
+        grads = right(*args)
+        assert grads["0.weight"].abs().max() < 1e-7
+        return grads | {"0.weight": grads["0.weight"] * 1.0001}
+
+    monkeypatch.setattr(backprop, "backward", wrong)
+    config = make_config({"model.hidden": (5,) * 9, "model.activation": "sigmoid", "model.init": "torch"})
+    result = check(config, 0, make_dataset())
+    assert not result.passed
+    assert [line.split()[0] for line in result.lines if line.endswith("differs")] == ["1"]
+
+
+def test_a_probe_must_fit_the_data():
+    with pytest.raises(InputError, match="probe has 2 values"):
+        check(make_config(), 0, make_dataset(), probe=(1, 0))
