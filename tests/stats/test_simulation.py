@@ -1,0 +1,88 @@
+"""Error rates over many simulated studies. Each is one data set of a single large table."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.stats.tables import make_trials, summary_of
+
+STUDIES = 1000
+
+NOISES = {
+    "normal": lambda rng, shape: rng.normal(0.8, 0.01, shape),
+    "lucky seeds": lambda rng, shape: rng.normal(0.8, 0.01, shape) + rng.normal(0, 0.03, shape[::2])[:, None],
+    "unequal spreads": lambda rng, shape: rng.normal(
+        0.8, 0.01 * rng.lognormal(0, 0.5, (*shape[:2], 1)), shape
+    ),
+    "whole rows": lambda rng, shape: rng.binomial(100, 0.95, shape) / 100,
+    "skewed": lambda rng, shape: 1 - rng.exponential(0.02, shape),
+}
+
+
+def tied_counts(trials):
+    return summary_of(trials).groupby("data.seed")["tied_with_best"].sum()
+
+
+def coverage(summary, truth):
+    return ((summary["test_accuracy_ci_low"] <= truth) & (truth <= summary["test_accuracy_ci_high"])).mean()
+
+
+@pytest.mark.parametrize("seeds", [2, 5, 20])
+def test_intervals_across_seeds_cover_the_truth_95_times_in_100(seeds):
+    scores = np.random.default_rng(0).normal(0.8, 0.02, (4000, 1, seeds))
+    assert coverage(summary_of(make_trials(scores)), 0.8) == pytest.approx(
+        0.95, abs=0.012
+    )  # 3.5 standard errors.
+
+
+def test_intervals_across_repeated_splits_cover_the_truth_only_with_the_correction():
+    rng = np.random.default_rng(0)
+    correct = rng.random((STUDIES, 1, 1, 200)) < 0.8
+    tested = rng.random((STUDIES, 1, 10, 200)).argsort() < 50
+    trials = make_trials((correct & tested).sum(axis=-1) / 50, "repeat", rows_train=150, rows_test=50)
+    assert coverage(summary_of(trials), 0.8) > 0.92
+    assert coverage(summary_of(trials, independent_repeats=True), 0.8) < 0.75
+
+
+@pytest.mark.parametrize("noise", NOISES)
+@pytest.mark.parametrize(("configurations", "seeds"), [(2, 2), (2, 10), (5, 3), (30, 5)])
+def test_equally_good_configurations_all_tie_in_nine_studies_of_ten(noise, configurations, seeds):
+    scores = NOISES[noise](np.random.default_rng(0), (STUDIES, configurations, seeds))
+    assert (tied_counts(make_trials(scores)) == configurations).mean() >= 0.9
+
+
+def test_equally_good_configurations_tie_among_much_worse_ones():
+    scores = np.random.default_rng(0).normal(0.8, 0.01, (STUDIES, 20, 5))
+    scores[:, 8:] -= 0.3
+    assert (tied_counts(make_trials(scores)) == 8).mean() >= 0.9
+
+
+@pytest.mark.parametrize("shift", [0, 2, 100])
+def test_ties_hold_and_winners_show_whether_or_not_seeds_are_shared(shift):
+    trials = make_trials(np.random.default_rng(0).normal(0.8, 0.01, (STUDIES, 6, 6)))
+    trials["seed"] += shift * trials["optim.lr"]
+    trials = trials.drop(trials.index[::7])
+    assert (tied_counts(trials) == 6).mean() >= 0.9
+    trials.loc[trials["optim.lr"] == 3, "val_accuracy"] += 0.06
+    assert (tied_counts(trials) == 1).mean() >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("configurations", "seeds", "lead"), [(2, 5, 4), (10, 3, 7), (10, 10, 3), (200, 5, 6)]
+)
+def test_a_clearly_better_configuration_is_declared(configurations, seeds, lead):
+    scores = np.random.default_rng(0).normal(0.8, 0.01, (100, configurations, seeds))
+    scores[:, 1] += 0.01 * lead
+    assert (tied_counts(make_trials(scores)) == 1).mean() >= 0.95
+
+
+def test_pairing_sees_a_small_steady_lead_through_large_differences_between_folds():
+    folds = np.array([0.6, 0.9, 0.7, 0.8, 0.65])
+    lead = np.array([0.010, 0.011, 0.009, 0.010, 0.012])
+    assert tied_counts(make_trials([folds, folds + lead], "fold")).tolist() == [1]
+
+
+def test_two_configurations_get_the_paired_t_test():
+    scores = np.random.default_rng(0).normal([[0.8], [0.81]], 0.01, (200, 2, 6))
+    p = stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue
+    assert (tied_counts(make_trials(scores)) == 1).tolist() == (p < 0.05).tolist()
