@@ -2,7 +2,6 @@
 
 from argparse import Namespace
 from importlib.resources import files
-from pathlib import Path
 
 from mlpx.cli.terminal import Parser, console
 from mlpx.errors import InputError
@@ -53,7 +52,7 @@ def _train(arguments: Namespace) -> int:
 
 
 def _show_config(arguments: Namespace) -> None:
-    from mlpx.config.planning import to_yaml
+    from mlpx.config.printing import to_yaml
 
     how = arguments.cfg, arguments.package, arguments.resolve
     print(to_yaml(arguments.overrides, arguments.config_dir, *how), end="")
@@ -66,7 +65,7 @@ def _ask_hydra(arguments: Namespace, words: list[str]) -> None:
     hand_to_hydra(Files.find(arguments.config_dir), words)
 
 
-def _help(config_dir: Path | None) -> str:
+def _help(config_dir: str | None) -> str:
     from mlpx.config.reference import key_lists
 
     return (

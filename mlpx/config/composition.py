@@ -1,6 +1,7 @@
 """Hydra composes once per choice of files. Every other override is a patch on plain values."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
@@ -12,8 +13,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from mlpx.config.files import Files
-from mlpx.config.overrides import OUT_KEYS, not_a_hydra_job, unknown_key
-from mlpx.config.schema import is_link, leaves, path_of, typed
+from mlpx.config.overrides import OUT_KEYS, unknown_key
+from mlpx.config.schema import GROUPS, displaced, is_link, leaves, path_of, typed
 from mlpx.config.session import set_aside
 from mlpx.errors import InputError, suggest
 from mlpx.rules.values import KINDS
@@ -29,44 +30,38 @@ class Composition:
         self.tree = tree
         plain = cast(dict[str, Any], OmegaConf.to_container(tree))
         self.choices: dict[str, str | None] = plain["hydra"]["runtime"]["choices"]
-        self.grid: dict[str, Any] = (plain["hydra"]["sweeper"].get("params") or {}) | plain.pop("grid")
+        self.grid: dict[str, Any] = plain.pop("grid")
         self.cases: Any = plain.pop("cases")
-        self._raw = dict(leaves(plain))
-        self._values = {key: self._raw[path_of(key)] for key in (*KINDS, *OUT_KEYS)}
-        self._values |= {key: value for key, value in self._raw.items() if key.startswith("vars.")}
+        found = dict(leaves(plain))
+        keys = [*KINDS, *OUT_KEYS, *(key for key in found if key.startswith("vars."))]
+        self._values = {key: _typed_if_set(key, found.get(path_of(key))) for key in keys}
         self._links = {key: value for key, value in self._values.items() if is_link(value)}
         self._resolved: dict[str, dict[str, Any]] = {}
-        for group in "hydra/launcher", "hydra/sweeper":
-            if self.choices[group] != "basic":
-                raise not_a_hydra_job(group)
 
     def values(self, patch: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
         """The values of `keys` once `patch` is applied and interpolations are resolved."""
-        merged = self._values | dict(patch)
+        merged = {**self._values, **displaced(patch), **patch}
         links = self._links_under(patch)
-        wanted = [key for key in keys if key in links]
-        if wanted:
-            merged |= self._resolve(wanted, {key: patch[key] for key in patch if self._feeds(key, links)})
-        return {key: tuple(merged[key]) if type(merged[key]) is list else merged[key] for key in keys}
+        if wanted := [key for key in keys if key in links and merged[key] is not None]:
+            words = _words(links)
+            inputs = {key: patch[key] for key in patch if key in links or words & set(key.split("."))}
+            merged |= self._resolve(wanted, inputs)
+        return {key: merged[key] for key in keys}
 
     def is_referred_to(self, key: str, patch: Mapping[str, Any]) -> bool:
         """Whether an interpolation may read `key`."""
-        links = self._links_under(patch)
-        return any(key.rpartition(".")[2] in str(link) for link in links.values())
+        return key.rpartition(".")[2] in _words(self._links_under(patch))
 
     def patched(self, patch: Mapping[str, Any]) -> DictConfig:
         """The tree that Hydra would have composed with `patch` among its overrides."""
         tree = copy.deepcopy(self.tree)
         with explained():
-            _update(tree, patch)
+            _update(tree, {**displaced(patch), **patch})
         return tree
 
     def _links_under(self, patch: Mapping[str, Any]) -> dict[str, Any]:
         links = {key: link for key, link in self._links.items() if key not in patch}
         return links | {key: value for key, value in patch.items() if is_link(value)}
-
-    def _feeds(self, key: str, links: Mapping[str, Any]) -> bool:
-        return key in links or key.rpartition(".")[2] in str(list(links.values()))
 
     def _resolve(self, keys: list[str], inputs: dict[str, Any]) -> dict[str, Any]:
         """Resolve through OmegaConf, once for each distinct set of inputs."""
@@ -85,32 +80,51 @@ class Composition:
 class Composer:
     """Composes each distinct choice of files once. It needs a session."""
 
-    def __init__(self, files: Files, overrides: Sequence[str]) -> None:
+    def __init__(self, files: Files, for_hydra: Sequence[str], typed_lines: Sequence[str]) -> None:
         self.files = files
-        self._overrides = list(overrides)
+        self._for_hydra = list(for_hydra)
+        self._typed_lines = [line for line in typed_lines if not line.startswith(OUT_KEYS)]
         self._made: dict[frozenset[tuple[str, str | None]], Composition] = {}
+        self._was_real = False
 
     def compose(self, choices: Mapping[str, str | None]) -> Composition:
-        """The composition for these files, on the preset that suits its data."""
+        """The composition for these files, on the preset that suits its data.
+
+        Only a composition says for sure what the data is. A good guess saves a second one.
+        """
         if "preset" in choices:
             return self._compose(choices)
         on_tables = {**choices, "preset": "tables"}
-        first = self._compose(on_tables if choices.get("data") in REAL_DATA else choices)
-        return self._compose(on_tables if first.values({}, ["data"])["data"] in REAL_DATA else choices)
+        guess = choices["data"] in REAL_DATA if "data" in choices else self._was_real
+        first = self._compose(on_tables if guess else choices)
+        self._was_real = first.values({}, ["data"])["data"] in REAL_DATA
+        return self._compose(on_tables if self._was_real else choices)
 
     def _compose(self, choices: Mapping[str, str | None]) -> Composition:
         memo = frozenset(choices.items())
         if memo not in self._made:
-            lines = [self._override(group, name) for group, name in choices.items() if name is not None]
+            lines = [_choose(group, name) for group, name in choices.items() if name is not None]
             with explained():
-                tree = hydra.compose("config", lines + self._overrides, return_hydra_config=True)
+                tree = hydra.compose("config", lines + self._for_hydra, return_hydra_config=True)
+                # Hydra never sees the patches, but people name folders after them.
+                tree.hydra.overrides.task = self._typed_lines
+                if "override_dirname" in tree.hydra.job:
+                    tree.hydra.job.override_dirname = ",".join(sorted(self._typed_lines))
             self._made[memo] = Composition(tree)
         return self._made[memo]
 
-    @staticmethod
-    def _override(group: str, name: str) -> str:
-        in_defaults = group in KINDS or group in ("model", "train", "preset", "user", "experiment")
-        return f"{'' if in_defaults else '+'}{group}='{name}'"
+
+def _choose(group: str, name: str) -> str:
+    """The override that chooses a file. A group of the user's own is not yet in the defaults list."""
+    return f"{'' if group in (*GROUPS, 'user') else '+'}{group}='{name}'"
+
+
+def _typed_if_set(key: str, value: Any) -> Any:
+    return None if value is None else typed(key, value)
+
+
+def _words(links: Mapping[str, Any]) -> set[str]:
+    return set(re.findall(r"\w+", str(list(links.values()))))
 
 
 def _update(tree: DictConfig, patch: Mapping[str, Any]) -> None:
@@ -145,12 +159,9 @@ def explained() -> Iterator[None]:
 
 
 def _explain(error: BaseException) -> InputError:
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        if group in ("hydra/launcher", "hydra/sweeper"):
-            return not_a_hydra_job(group)
-        if error.options:
-            return InputError(f"{group}={name!r} is unknown. {suggest(name, error.options)}")
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        return InputError(f"{group}={name!r} is unknown. {suggest(name, error.options)}")
     cause = error.__cause__ or error.__context__
     if isinstance(error, HydraException) and isinstance(cause, InputError):
         return cause

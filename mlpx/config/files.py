@@ -1,13 +1,16 @@
 """The YAML files that Hydra may compose: the bundled ones, and over them the user's."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
+from mlpx.config.hydra_keys import is_needless
 from mlpx.config.schema import GROUPS, displaced, leaves
 from mlpx.errors import InputError
 
@@ -18,6 +21,9 @@ SUFFIXES = (".yaml", ".yml")
 
 # Files in these groups may set any key. `user` holds the files at the top of the user's folder.
 GLOBAL_GROUPS = ("experiment", "user")
+
+# Where stock Hydra keeps a file's grid.
+_HYDRA_GRID = "hydra.sweeper.params."
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class Files:
         bundled = _scan(ROOT / "conf") | _scan(ROOT / "experiments", "experiment/")
         if config_dir is None:
             return cls(bundled, {})
-        folder = Path(config_dir).expanduser()
+        folder = expanded(config_dir)
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir} is not a folder.")
         own = {name if "/" in name else f"user/{name}": path for name, path in _scan(folder).items()}
@@ -49,10 +55,10 @@ class Files:
 
     def adopt(self, experiment: str) -> str:
         """The name of an experiment, which may have been given as the path of its file."""
-        path = Path(experiment).expanduser()
+        path = expanded(experiment)
         if path.suffix not in SUFFIXES:
             return experiment
-        if path.is_file():
+        if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name.
             name = f"file-{len(self.own)}"
             self.own[f"experiment/{name}"] = path
             return name
@@ -66,9 +72,17 @@ class Files:
         prefix = "" if package == "_global_" else f"{package or name.rpartition('/')[0]}."
         content = OmegaConf.create()
         for path in paths[-1:] if is_global else paths:
-            for key, value in _settings(_load(path), prefix, is_global).items():
-                OmegaConf.update(content, key, value, merge=False)
+            try:
+                for key, value in _settings(_load(path), prefix, is_global).items():
+                    OmegaConf.update(content, key, value, merge=False)
+            except (YAMLError, OmegaConfBaseException, OSError, ValueError, RecursionError) as error:
+                raise InputError(f"{path} could not be read: {error}") from error
         return content, package
+
+
+def expanded(path: str | Path) -> Path:
+    """A path with ~ as the home folder. Unlike Path.expanduser, it takes ~name for a file's name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _scan(folder: Path, prefix: str = "") -> dict[str, Path]:
@@ -81,14 +95,10 @@ def _scan(folder: Path, prefix: str = "") -> dict[str, Path]:
 
 
 def _load(path: Path) -> dict[Any, Any]:
-    try:
-        # Given bytes, PyYAML reads the byte-order mark of UTF-8 and UTF-16.
-        with path.open("rb") as file:
-            content = OmegaConf.to_container(OmegaConf.load(file))
-    except (YAMLError, OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} could not be read as YAML: {error}") from error
+    with path.open("rb") as file:  # Given bytes, PyYAML reads the byte-order mark of UTF-8 and UTF-16.
+        content = OmegaConf.to_container(OmegaConf.load(file))
     if not isinstance(content, dict):
-        raise InputError(f"{path} must hold `key: value` lines, not a list.")
+        raise InputError("it must hold `key: value` lines, not a list.")
     return content
 
 
@@ -102,12 +112,18 @@ def _package(path: Path) -> str | None:
 
 def _settings(content: dict[Any, Any], prefix: str, is_global: bool) -> dict[str, Any]:
     """A file's values by dotted key, so that `optim.lr: 0.1` and its nested form mean the same."""
-    whole = {key: content.pop(key) for key in ("defaults", "grid", "cases") if key in content}
+    whole = {key: value for key in ("defaults", "grid", "cases") if (value := content.pop(key, None))}
+    if not isinstance(whole.get("defaults", []), list) or not isinstance(whole.get("grid", {}), dict):
+        raise InputError("`defaults` must be a list, and `grid` must hold `key: values` lines.")
     if is_global:
         choices = [{key: content.pop(key)} for key in GROUPS if isinstance(content.get(key), str)]
-        if defaults := _as_overrides([*(whole.pop("defaults", None) or []), *choices]):
-            whole["defaults"] = defaults
-    values = {key: value for key, value in leaves(content) if not (key in GROUPS and value is None)}
+        whole["defaults"] = _as_overrides([*whole.get("defaults", []), *choices])
+    values = {}
+    for key, value in leaves(content):
+        if key.startswith(_HYDRA_GRID):
+            whole.setdefault("grid", {})[key.removeprefix(_HYDRA_GRID)] = value
+        elif not (key in GROUPS and value is None) and not is_needless(key, value):
+            values[key] = value
     blanks = displaced({prefix + key: value for key, value in values.items()})
     return {key.removeprefix(prefix): None for key in blanks} | values | whole
 
@@ -116,10 +132,10 @@ def _as_overrides(defaults: Iterable[Any]) -> list[Any]:
     """Choosing a group in an experiment overrides the default choice, however it is written."""
     others, overrides = [], []
     for entry in defaults:
-        key = str(next(iter(entry))) if isinstance(entry, dict) and entry else ""
+        key, choice = next(leaves(entry), ("", None)) if isinstance(entry, dict) else ("", None)
         group = key.removeprefix("override ").strip(" /")
         if group in GROUPS:
-            overrides.append({f"override /{group}": next(iter(entry.values()))})
-        else:
+            overrides.append({f"override /{group}": choice})
+        elif not is_needless(group, choice):
             (overrides if key.startswith("override ") else others).append(entry)
     return others + overrides

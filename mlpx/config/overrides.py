@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from difflib import get_close_matches
 from functools import cache
 from typing import Any
 
@@ -21,7 +22,8 @@ from hydra.core.override_parser.types import (
 from hydra.errors import HydraException
 
 from mlpx.config.files import Files
-from mlpx.config.schema import is_link, leaves, typed
+from mlpx.config.hydra_keys import COMPOSING_KEYS, FOLDER_KEYS, is_needless
+from mlpx.config.schema import GROUPS, is_link, leaves, path_of, typed
 from mlpx.errors import InputError, suggest
 from mlpx.rules.values import KINDS, MAX_TRIALS, NAMES, show
 from mlpx.spec.plan import Interval
@@ -29,18 +31,7 @@ from mlpx.spec.plan import Interval
 # The values that one key takes. A single value is an axis of one.
 Axis = tuple[Any, ...] | Interval
 
-OUT_KEYS = ("out", "hydra.run.dir", "hydra.sweep.dir")
-
-# Hydra's own settings that change composition, and those that ask for what mlpx does anyway.
-_HYDRA_COMPOSES = ("hydra.searchpath", "hydra.job.name")
-_ALREADY_SO = {
-    "hydra.mode=multirun",
-    "hydra.mode=run",
-    "hydra.job.chdir=false",
-    "hydra.output_subdir=null",
-    "hydra/launcher=basic",
-    "hydra/sweeper=basic",
-}
+OUT_KEYS = ("out", *FOLDER_KEYS)
 
 # Hydra's grammar rejects or misreads many file and column names, so these keys take text as typed.
 _FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key not in NAMES}
@@ -61,11 +52,10 @@ def read_overrides(lines: Sequence[str], files: Files) -> Overrides:
     for line in lines:
         target, equals, text = line.partition("=")
         key = target.strip().lstrip("+~")
-        if key in _HYDRA_COMPOSES or "@" in key:
+        if is_needless(key, text):
+            continue
+        if key in COMPOSING_KEYS or "@" in key:
             overrides.for_hydra.append(line)
-        elif key.startswith(("hydra.", "hydra/")) and key not in OUT_KEYS:
-            if line.lstrip("+").lower() not in _ALREADY_SO:
-                raise not_a_hydra_job(key)
         elif target.startswith("~"):
             overrides.axes |= _axes(key, [None], files)
         elif equals:
@@ -81,34 +71,33 @@ def read_overrides(lines: Sequence[str], files: Files) -> Overrides:
 def read_grid(grid: Mapping[Any, Any], files: Files) -> dict[str, Axis]:
     """The axes of a grid or a case in YAML: a list of values, or text as on the command line."""
     axes: dict[str, Axis] = {}
-    for key, value in leaves(grid):
+    for path, value in leaves(grid):
+        key = path.lstrip("+")
         if isinstance(value, str):
             axes |= _read_text(key, value, files)
-        elif not isinstance(value, list) or (
-            key in KINDS and KINDS[key].is_list and not any(isinstance(item, list) for item in value)
-        ):
-            axes |= _axes(key, [value], files)
         else:
-            axes |= _axes(key, value, files)
+            axes |= _axes(key, value if _is_sweep(key, value) else [value], files)
     return axes
 
 
-def not_a_hydra_job(key: str) -> InputError:
-    return InputError(
-        f"{key} has no effect: mlpx trains a sweep together instead of launching Hydra jobs. "
-        "Use executor=ray for a cluster, search=tpe for Optuna, and out for the folder."
-    )
+def _is_sweep(key: str, value: Any) -> bool:
+    """A YAML list is a sweep. For a key that holds a list, only a list of lists is."""
+    holds_list = key in KINDS and KINDS[key].is_list
+    return isinstance(value, list) and (not holds_list or any(isinstance(item, list) for item in value))
 
 
 def unknown_key(key: str) -> InputError:
-    section, _, name = key.rpartition(".")
-    namesakes = [known for known in KINDS if known.rpartition(".")[2] == name]
-    siblings = [known for known in KINDS if known.startswith(f"{section or key}.")]
-    advice = f"Did you mean {namesakes[0]!r}?" if namesakes else suggest(key, siblings or KINDS)
-    return InputError(f"{key!r} is not a key. {advice}")
+    """The message for a misspelt key, with the likeliest one meant."""
+    name = key.rpartition(".")[2]
+    namesakes = [known for known in KINDS if path_of(known) == key or known.rpartition(".")[2] == name]
+    nearest = namesakes or get_close_matches(key, KINDS, n=1)
+    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    return InputError(f"{key!r} is not a key. {guess}`mlpx --help` lists them.")
 
 
 def _read_text(key: str, text: str, files: Files) -> dict[str, Axis]:
+    if key in _FREE_TEXT and text in (",", " ", "\t"):  # As in data.separator=,
+        return _axes(key, [text], files)
     value = _parse(text)
     if key in _FREE_TEXT and not (isinstance(value, Sweep | Glob) and re.match(r"\w+\(", text)):
         return _axes(key, [_as_typed(key, item) for item in _split(text)], files)
@@ -116,7 +105,7 @@ def _read_text(key: str, text: str, files: Files) -> dict[str, Axis]:
         case InputError():
             _check_key(key, files)
             raise InputError(f"{key}={text} could not be read: {value}")
-        case dict() if key not in KINDS or files.is_group(key):
+        case dict() if key in GROUPS or key == "vars":
             return read_grid({key: value}, files)
         case IntervalSweep():
             _check_key(key, files)
@@ -209,7 +198,7 @@ def _interval(key: str, sweep: IntervalSweep) -> Interval:
 
 
 def _check_key(key: str, files: Files) -> None:
-    if not (key in KINDS or key in OUT_KEYS or key.startswith("vars.") or files.is_group(key)):
+    if not (key in KINDS or key in OUT_KEYS or re.fullmatch(r"vars(\.\w+)+", key) or files.options(key)):
         raise unknown_key(key)
 
 
@@ -236,12 +225,10 @@ def _check_brackets(key: str, values: Sequence[Any]) -> None:
 
 
 def _choice(group: str, value: Any, files: Files) -> str | None:
-    if value is None and group not in KINDS:
+    if value is None and group not in (*KINDS, "preset"):
         return None
     name = files.adopt(str(value)) if group == "experiment" else str(value)
     options = files.options(group)
-    if not options:
-        raise unknown_key(group)
     if name not in options:
         raise InputError(f"{group}={show(value)} is unknown. {suggest(name, options)}")
     return name

@@ -5,21 +5,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from mlpx import rules
-from mlpx.config.composition import Composer, explained, hydra_resolver
-from mlpx.config.files import Files
-from mlpx.config.overrides import OUT_KEYS, Axis, read_overrides
+from mlpx.config.composition import Composer
+from mlpx.config.files import Files, expanded
+from mlpx.config.hydra_keys import FOLDER_KEYS
+from mlpx.config.overrides import Axis, read_overrides
 from mlpx.config.schema import typed
 from mlpx.config.search import describe_search
 from mlpx.config.session import session
 from mlpx.config.sweep import Case, ends, expand, find_cases
 from mlpx.errors import InputError
-from mlpx.rules.values import ANNOTATIONS, OPTION_ANNOTATIONS
+from mlpx.rules.values import OPTION_ANNOTATIONS
 from mlpx.spec.plan import Options, Plan
 
-_OPTION_KEYS = [*OPTION_ANNOTATIONS, *OUT_KEYS[1:]]
+_OPTION_KEYS = [*OPTION_ANNOTATIONS, *FOLDER_KEYS]
 _SEARCH_KEYS = ("search.trials", "search.batch", "search.seed")
 _CREDENTIALS = re.compile(r"\W*executor.*[@?#;]", re.DOTALL)
 
@@ -33,13 +32,13 @@ def plan(overrides: Sequence[str], config_dir: str | Path | None = None) -> Plan
         raise InputError(f"Give overrides as a list, such as {overrides.split()!r}.")
     files = Files.find(config_dir)
     with session(files):
-        composer, cases = _read(overrides, files)
+        composer, cases = read_command(overrides, files)
         options = _options(cases, composer)
         if options["search"] == "grid":
             search, trials = None, expand(cases, composer)
         else:
             search, trials = describe_search(cases, composer, options)
-    asked = frozenset(key for case in cases for key in case.asked if key in ANNOTATIONS and key != "seed")
+    asked = frozenset(key for case in cases for key in case.asked)
     rules.check_asked(asked, (trial.config for trial in trials))
     is_sweep = len(trials) > 1 or len(_without_flags(overrides)) < len(overrides)
     return Plan(
@@ -61,31 +60,13 @@ def plan(overrides: Sequence[str], config_dir: str | Path | None = None) -> Plan
     )
 
 
-def to_yaml(
-    overrides: Sequence[str], config_dir: str | None, part: str, package: str | None, resolve: bool
-) -> str:
-    """What --cfg prints: the first configuration, with whatever the command sweeps under `grid`."""
-    files = Files.find(config_dir)
-    with session(files), explained():
-        composer, cases = _read(overrides, files)
-        composition, patch = cases[0].first(composer)
-        tree = composition.patched(patch)
-        for key, _, text in (line.partition("=") for line in overrides):
-            if len(ends({**cases[0].groups, **cases[0].axes}.get(key, ()))) > 1:
-                tree.grid[key] = text
-        with hydra_resolver(tree, "hydra:"):
-            shown = [str(name) for name in tree if part == "all" or (name == "hydra") == (part == "hydra")]
-            node = OmegaConf.select(tree, package) if package else OmegaConf.masked_copy(tree, shown)
-            if not OmegaConf.is_config(node):
-                raise InputError(f"--package {package} is not a section of the configuration.")
-            return OmegaConf.to_yaml(node, resolve=resolve)
-
-
-def _read(overrides: Sequence[str], files: Files) -> tuple[Composer, list[Case]]:
-    parsed = read_overrides(_without_flags(overrides), files)
-    if any(key in parsed.axes for key in OUT_KEYS[1:]):
-        parsed.axes = dict.fromkeys(OUT_KEYS, (None,)) | parsed.axes
-    composer = Composer(files, parsed.for_hydra)
+def read_command(overrides: Sequence[str], files: Files) -> tuple[Composer, list[Case]]:
+    """The cases that a command asks for, and what composes them. It needs a session."""
+    lines = _without_flags(overrides)
+    parsed = read_overrides(lines, files)
+    if any(key in parsed.axes for key in FOLDER_KEYS):  # A folder that is typed beats one in a file.
+        parsed.axes = {"out": (None,), **dict.fromkeys(FOLDER_KEYS, ("",)), **parsed.axes}
+    composer = Composer(files, parsed.for_hydra, lines)
     return composer, find_cases(parsed.axes, composer)
 
 
@@ -122,7 +103,7 @@ def _check_vars(cases: Sequence[Case], composer: Composer) -> None:
 def _out(options: Mapping[str, Any], is_sweep: bool) -> Path | None:
     run, sweep = options["hydra.run.dir"], options["hydra.sweep.dir"]
     folder = options["out"] or (sweep or run if is_sweep else run or sweep)
-    return Path(folder).expanduser() if folder else None
+    return expanded(folder) if folder else None
 
 
 def _command(overrides: Sequence[str], config_dir: str | Path | None) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import field, make_dataclass
 from typing import Any
 
+from mlpx.errors import InputError
 from mlpx.rules.values import KINDS, check_value
 
 # Keys that choose a file. All but the last four also take the name inside that file as their value.
@@ -55,7 +56,7 @@ def is_link(value: Any) -> bool:
 def typed(key: str, value: Any) -> Any:
     """A checked value in its one stored form: lists are tuples, and a rate of 1 is 1.0."""
     if key not in KINDS or is_link(value):
-        return value
+        return _frozen(key, value)
     kind = KINDS[key]
     if kind.is_list and value is not None:
         value = tuple(value) if isinstance(value, list | tuple) else (value,)
@@ -67,9 +68,14 @@ def typed(key: str, value: Any) -> Any:
     return float(value)
 
 
+def _frozen(key: str, value: Any) -> Any:
+    """A value whose type is not known yet: a variable, or an interpolation."""
+    if isinstance(value, Mapping):
+        raise InputError(f"{key} takes a value or a list, not a mapping.")
+    return tuple(_frozen(key, item) for item in value) if isinstance(value, list | tuple) else value
+
+
 def displaced(given: Mapping[str, Any]) -> dict[str, None]:
-    """The key that a setting displaces in the layers beneath it: steps replace epochs, and the reverse."""
+    """The key that `given` displaces in the layers beneath it: steps replace epochs, and the reverse."""
     pairs = ("train.epochs", "train.steps"), ("train.steps", "train.epochs")
-    return {
-        other: None for key, other in pairs if given.get(key) not in (None, (None,)) and other not in given
-    }
+    return {other: None for key, other in pairs if given.get(key) is not None and other not in given}

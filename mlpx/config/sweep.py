@@ -13,12 +13,13 @@ from mlpx.config.composition import Composer, Composition
 from mlpx.config.overrides import Axis, read_grid
 from mlpx.config.schema import displaced, is_link, leaves, typed
 from mlpx.errors import InputError
-from mlpx.rules.values import ANNOTATIONS, show
+from mlpx.rules.values import ANNOTATIONS
 from mlpx.spec.keys import unflatten
 from mlpx.spec.plan import Interval
 from mlpx.spec.trial import Config, Trial
 
 CONFIG_KEYS = [key for key in ANNOTATIONS if key != "seed"]
+_OFF_AT_ZERO = ("model.dropout", "optim.momentum", "train.label_smoothing")
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,25 @@ def find_cases(typed_axes: dict[str, Axis], composer: Composer) -> list[Case]:
         is_own = f"experiment/{base.choices['experiment']}" in files.own
         written = _written(base, composer) if is_own else {}
         for name, own in _named_cases(base.cases).items():
-            axes: dict[str, Axis] = {}
-            for layer in read_grid(base.grid, files), read_grid(own, files), command:
-                axes |= dict.fromkeys(displaced(layer), (None,)) | layer
-            given = written | axes if is_own else command
-            asked = frozenset(key for key, axis in given.items() if set_by(axis))
+            axes = _layered(read_grid(base.grid, files), read_grid(own, files), command)
+            given = _layered(written, axes) if is_own else command
+            asked = frozenset(key for key, axis in given.items() if _asks_for_something(key, axis))
             groups = {key: ends(axes.pop(key)) for key in list(axes) if files.is_group(key)}
             cases.append(Case(name, groups, axes, asked))
     return cases
 
 
-def set_by(axis: Axis) -> bool:
-    return any(value is not None for value in ends(axis))
+def _layered(*layers: dict[str, Axis]) -> dict[str, Axis]:
+    axes: dict[str, Axis] = {}
+    for layer in layers:
+        axes = {key: axis for key, axis in axes.items() if key not in displaced(layer)} | layer
+    return axes
+
+
+def _asks_for_something(key: str, axis: Axis) -> bool:
+    """Switching a key off is granted even where the key does not apply."""
+    off = (None, 0) if key in _OFF_AT_ZERO else (None,)
+    return key in CONFIG_KEYS and any(value not in off for value in ends(axis))
 
 
 def _written(base: Composition, composer: Composer) -> dict[str, Axis]:
@@ -74,13 +82,13 @@ def _written(base: Composition, composer: Composer) -> dict[str, Axis]:
 
 def _named_cases(cases: Any) -> Mapping[str | None, Mapping[str, Any]]:
     """Cases are a mapping from names to settings, or a list of settings that each have a `name`."""
-    if not cases:
+    if cases is None:
         return {None: {}}
-    if isinstance(cases, list) and all(isinstance(case, dict) and "name" in case for case in cases):
+    if cases and isinstance(cases, list) and all(isinstance(case, dict) and "name" in case for case in cases):
         named = {str(case["name"]): {key: case[key] for key in case if key != "name"} for case in cases}
         if len(named) == len(cases):
             return dict(named.items())
-    if isinstance(cases, dict) and all(isinstance(case or {}, dict) for case in cases.values()):
+    if cases and isinstance(cases, dict) and all(isinstance(case or {}, dict) for case in cases.values()):
         return {str(name): case or {} for name, case in cases.items()}
     raise InputError("`cases` must give each case its own name and settings, as in `fast: {optim.lr: 0.1}`.")
 
@@ -96,9 +104,8 @@ def expand(cases: Sequence[Case], composer: Composer) -> tuple[Trial, ...]:
     """Every trial of a grid. The seeds of a configuration share one object, and duplicates merge."""
     _check_size(cases)
     seeds_of: dict[Config, dict[int, None]] = {}
-    for case in cases:
-        for config, seeds in _expand_case(case, composer):
-            seeds_of.setdefault(config, {}).update(dict.fromkeys(seeds))
+    for config, seeds in _configurations(cases, composer):
+        seeds_of.setdefault(config, {}).update(dict.fromkeys(seeds))
     return tuple(Trial(config, seed) for config, seeds in seeds_of.items() for seed in seeds)
 
 
@@ -116,14 +123,14 @@ def _check_size(cases: Sequence[Case]) -> None:
         raise InputError(f"This sweep has {count:,} trials, and the limit is {rules.MAX_TRIALS:,}.")
 
 
-def _expand_case(case: Case, composer: Composer) -> Iterator[tuple[Config, Sequence[int]]]:
+def _configurations(cases: Sequence[Case], composer: Composer) -> Iterator[tuple[Config, Sequence[int]]]:
     """Skip a corner of the grid whose values conflict, as long as each of them is tried somewhere else."""
-    tried: set[tuple[str, str]] = set()
-    skipped: dict[tuple[str, str], rules.Conflict] = {}
-    for choices in _points(case.groups):
+    tried: set[tuple[str, Any]] = set()
+    skipped: dict[tuple[str, Any], rules.Conflict] = {}
+    for case, choices in ((case, choices) for case in cases for choices in _points(case.groups)):
         composition = composer.compose(choices)
         for patch, seeds in _patches(case, composition):
-            settings = [(key, show(value)) for key, value in (choices | patch).items()]
+            settings = [("case", case.name), *choices.items(), *patch.items()]
             try:
                 config = configure(composition, patch, case.name)
             except rules.Conflict as conflict:
@@ -141,7 +148,7 @@ def _patches(case: Case, composition: Composition) -> Iterator[tuple[dict[str, A
     axes = {key: ends(axis) for key, axis in case.axes.items()}
     links = {key: [value for value in axis if is_link(value)] for key, axis in axes.items() if key != "seed"}
     linked = composition.is_referred_to("seed", {key: found for key, found in links.items() if found})
-    seeds = axes.pop("seed") if "seed" in axes and not linked and not is_link(axes["seed"][0]) else None
+    seeds = axes.pop("seed") if "seed" in axes and not linked and not is_link(axes["seed"]) else None
     for patch in _points(axes):
         yield patch, seeds or [typed("seed", composition.values(patch, ["seed"])["seed"])]
 

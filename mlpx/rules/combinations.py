@@ -115,17 +115,16 @@ def check_asked(asked: Iterable[str], configs: Iterable[Config]) -> None:
         idle = {key for key in idle if key in values and values[key] is None}
         kinds_of_data.add(config.data.name)
     for key in sorted(idle):
-        raise InputError(f"{key} applies to no trial: {_why_idle(key, kinds_of_data)}. Leave it out.")
+        raise InputError(f"{key} applies to no trial: {_why_idle(key, kinds_of_data)}.")
 
 
 def _why_idle(key: str, kinds_of_data: set[str]) -> str:
     if key in SCOPES:
         return SCOPES[key].words
-    if any(key.removeprefix("data.") in data_keys.used_keys(name) for name in kinds_of_data):
-        return _DATA_SCOPES.get(key, "another key replaces it")
-    return (
-        f"data={','.join(sorted(kinds_of_data))} does not use it" if key.startswith("data.") else "it is null"
-    )
+    users = [kind for kind, used in data_keys.KINDS.items() if key in {f"data.{name}" for name in used}]
+    if users and not kinds_of_data.intersection(users):
+        return f"it needs data={' or '.join(users)}, not data={','.join(sorted(kinds_of_data))}"
+    return _DATA_SCOPES.get(key, "another key replaces it")
 
 
 def _with(config: Config, changes: Mapping[str, Any]) -> Config:

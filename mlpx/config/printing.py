@@ -1,0 +1,62 @@
+"""What `--cfg` prints."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from mlpx.config.composition import Composition, explained, hydra_resolver
+from mlpx.config.files import Files
+from mlpx.config.planning import read_command
+from mlpx.config.session import session
+from mlpx.config.sweep import CONFIG_KEYS, Case, ends
+from mlpx.data.keys import used_keys
+from mlpx.errors import InputError
+from mlpx.rules.combinations import SCOPES
+from mlpx.spec.keys import FIELDS, unflatten
+
+
+def to_yaml(
+    overrides: Sequence[str], config_dir: str | None, part: str, package: str | None, resolve: bool
+) -> str:
+    """The configuration, in a form that can be saved as an experiment. A sweep is shown under `grid`."""
+    files = Files.find(config_dir)
+    with session(files), explained():
+        composer, cases = read_command(overrides, files)
+        composition, patch = cases[0].first(composer)
+        tree = _tree(composition, patch)
+        tree.grid = composition.grid | _swept(overrides, cases[0])
+        tree.hydra.sweep.subdir = tree.hydra.runtime.output_dir = ""  # Only a Hydra job has these.
+        with hydra_resolver(tree, "hydra:"):
+            plain: Any = OmegaConf.to_container(_part(tree, part), resolve=resolve, enum_to_str=True)
+    for key in _idle_keys(composition, patch) if part != "hydra" else ():
+        section, _, name = key.rpartition(".")
+        del (plain[section] if section else plain)[name]
+    shown = OmegaConf.select(OmegaConf.create(plain), package) if package else plain
+    if not isinstance(shown, dict | DictConfig):
+        raise InputError(f"--package {package} is not a section of the configuration.")
+    return OmegaConf.to_yaml(shown)
+
+
+def _tree(composition: Composition, patch: dict[str, Any]) -> DictConfig:
+    """The default rate is shown as a number, not as a link to the preset."""
+    return composition.patched(composition.values(patch, ["optim.lr"]) | patch)
+
+
+def _part(tree: DictConfig, part: str) -> DictConfig:
+    names = [str(name) for name in tree if part == "all" or (name == "hydra") == (part == "hydra")]
+    return OmegaConf.masked_copy(tree, names)
+
+
+def _swept(overrides: Sequence[str], case: Case) -> dict[str, str]:
+    axes = {**case.groups, **case.axes}
+    typed = {key.lstrip("+"): text for key, _, text in (line.partition("=") for line in overrides)}
+    return {key: text for key, text in typed.items() if len(ends(axes.get(key, ()))) > 1}
+
+
+def _idle_keys(composition: Composition, patch: dict[str, Any]) -> list[str]:
+    """The keys that this kind of data, optimiser or backend does not have."""
+    config = unflatten(composition.values(patch, CONFIG_KEYS))
+    used = used_keys(config.data.name) | {"name"}
+    idle = [key for key, field in FIELDS["data"].items() if field not in used]
+    return idle + [key for key, scope in SCOPES.items() if not scope.holds(config)]
