@@ -92,9 +92,9 @@ def read_inputs(given: Any, encoding: Encoding) -> Raw:
     width = len(encoding.input_names)
     if encoding.features is None and not isinstance(given, Path) and not hasattr(given, "columns"):
         return arrays.as_inputs(given, "x", width)
-    from mlpx.data.reading.further import read_further
+    from mlpx.data.reading.further import read_rows
 
-    columns = read_further(given, encoding.reading, encoding.target).inputs
+    columns = read_rows(given, encoding.reading, encoding.target)
     if encoding.features is None:
         return arrays.as_inputs(np.column_stack([columns[name] for name in encoding.input_names]), "x", width)
     return columns

@@ -1,0 +1,130 @@
+"""The target column: labels or amounts, and which rows have one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mlpx.data.account import Account, counted, listed
+from mlpx.data.features import far_value
+from mlpx.data.reading.cells import Words, matches
+from mlpx.data.reading.columns import Gathered, Parser
+from mlpx.data.reading.labels import declared_missing, label_keys, merged, spellings
+from mlpx.data.reading.numbers import MISSING_WORDS, NO_ANSWER, among, parse_numbers
+from mlpx.data.reading.roles import holds_numbers, tally
+from mlpx.data.source import check_classes
+from mlpx.errors import InputError
+from mlpx.spec.data import DataSpec
+
+MAX_GUESSED_CLASSES = 20  # More distinct whole numbers than this are taken for amounts.
+
+
+@dataclass(frozen=True)
+class Target:
+    """How to read the target. `classes` maps each label's key to its spelling, and is empty for amounts."""
+
+    name: str
+    classes: dict[str, str]
+    gaps: frozenset[str]
+    ignore_case: bool
+
+    def take(self, gathered: Gathered, parser: Parser) -> np.ndarray:
+        """Remove the target from `gathered`, and the rows that have none. Gives class indices or amounts."""
+        words = gathered.words.pop(self.name)
+        y = (
+            self._indices(words, gathered.rows, parser)
+            if self.classes
+            else parser.numbers(self.name, words, gathered.rows)
+        )
+        gathered.keep(known := ~np.isnan(y))
+        if not known.any():
+            raise InputError(f"The target {self.name!r} has no values in {parser.label}.")
+        return y[known].astype(np.int64 if self.classes else np.float64)
+
+    def _indices(self, words: Words, rows: np.ndarray, parser: Parser) -> np.ndarray:
+        places = pc.index_in(label_keys(words.texts, self.ignore_case), pa.array(list(self.classes)))
+        absent = _absent(words, self.gaps, parser)
+        indices = np.where(absent, np.nan, places.fill_null(-1).to_numpy())[words.codes]
+        if (new := indices < 0).any():
+            raise InputError(
+                f"Row {rows[new][0]} of {parser.label} has the class {words.texts[int(words.codes[new][0])].as_py()!r}, "
+                f"which data.path lacks. Its classes are {listed(map(repr, self.classes.values()))}. "
+                "Mend the label, or name it in data.missing to leave such rows out."
+            )
+        return indices
+
+
+def understand_target(
+    name: str, gathered: Gathered, parser: Parser, spec: DataSpec, trusted: bool, account: Account
+) -> Target:
+    """Decide between labels and amounts. A `trusted` column may hold a far-out value many times."""
+    words, decimal = gathered.words[name], parser.decimals.get(name, ".")
+    numbers, strays = tally(words, decimal, parser.missing)
+    codes = matches(words.texts, r"0\d+").any()  # Such as 007.
+    numeric = name in parser.numeric or (not codes and holds_numbers(words, decimal, parser.missing))
+    task = spec.task
+    if task == "regression" or (task != "classification" and numeric):
+        amounts = np.sort(parser.numbers(name, words, gathered.rows))
+        amounts = amounts[~np.isnan(amounts)]
+        if not trusted:
+            _refuse_far_value(name, amounts)
+        if task == "regression" or not _looks_like_labels(name, amounts, account):
+            return Target(name, {}, MISSING_WORDS, True)
+    gaps = MISSING_WORDS if len(numbers) > 1 and not len(strays) and not codes else NO_ANSWER
+    labelled = Words(words.codes[~_absent(words, gaps, parser)[words.codes]], words.texts)
+    return Target(
+        name, _classes(name, labelled, decimal, bool(spec.ignore_case), account), gaps, bool(spec.ignore_case)
+    )
+
+
+def _absent(words: Words, gaps: frozenset[str], parser: Parser) -> np.ndarray:
+    return among(words.texts, gaps) | declared_missing(words.texts, parser.missing)
+
+
+def _refuse_far_value(name: str, amounts: np.ndarray) -> None:
+    if (far := far_value(amounts)) is not None:
+        raise InputError(
+            f"The target {name!r} is {far:g} in {counted(np.count_nonzero(amounts == far), 'row')}, far from its "
+            f"other values. If that means missing, add it as in data.missing=[{far:g}]. "
+            f"If it is real, set data.keep=[{name!r}]."
+        )
+
+
+def _looks_like_labels(name: str, amounts: np.ndarray, account: Account) -> bool:
+    distinct = np.unique(amounts)
+    if len(distinct) <= 2:
+        return True
+    if (distinct != np.rint(distinct)).any() or len(distinct) > 5 * MAX_GUESSED_CLASSES:
+        return False
+    labels = len(distinct) <= min(MAX_GUESSED_CLASSES, len(amounts) / 3)
+    taken, other = ("labels", "regression") if labels else ("amounts", "classification")
+    account.notes.append(
+        f"The target {name!r} has {len(distinct)} different whole numbers, which were taken as {taken}. "
+        f"If that is wrong, set data.task={other}."
+    )
+    return labels
+
+
+def _classes(name: str, words: Words, decimal: str, ignore_case: bool, account: Account) -> dict[str, str]:
+    """Each class's key and commonest spelling: numbers by size, then the rest in alphabetical order."""
+    found = spellings(words, ignore_case)
+    check_classes(name, len(found))
+    if len(found) < 2:
+        held = f"only one value, {next(iter(found.values()))[0]!r}" if found else "no values"
+        raise InputError(
+            f"The target {name!r} has {held}. There must be two classes or more: check data.target."
+        )
+    if len(found) > max(MAX_GUESSED_CLASSES, 0.9 * len(words.codes)):
+        raise InputError(
+            f"The target {name!r} has {len(found):,} classes in {len(words.codes):,} rows, like an id. "
+            "Check data.target, or set data.task=regression."
+        )
+    if same := merged(found):
+        account.notes.append(f"Target {name!r}: taken as one class: {listed(same)} (data.ignore_case).")
+    if odd := [repr(texts[0]) for key, texts in found.items() if key.lower() in MISSING_WORDS]:
+        account.notes.append(
+            f"Target {name!r}: kept as a class: {listed(odd)}. If missing, add it to data.missing."
+        )
+    sizes = np.nan_to_num(parse_numbers(pa.array(list(found)), decimal, ())[0], nan=np.inf)
+    return {key: found[key][0] for _, key in sorted(zip(sizes, found, strict=True))}
