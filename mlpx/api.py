@@ -139,15 +139,7 @@ class Study:
 
     def module(self, trial: str | None = None) -> "nn.Module":
         """The trained network, on the CPU and in evaluation mode. Its inputs come from `encode`."""
-        import torch
-
-        from mlpx.backends.networks import build
-
-        member = self._shelf.one(trial)
-        with torch.random.fork_rng(devices=[]):  # Building draws weights; the caller's stream must not move.
-            module = build(member.config, member.widths[0], member.widths[-1])
-        module.load_state_dict({name: torch.tensor(array) for name, array in member.weights.items()})
-        return module.eval()
+        return self._shelf.one(trial).module()
 
     def encode(self, data: Any, trial: str | None = None) -> np.ndarray:
         """The inputs of `module(trial)`, in its number type, for a DataFrame, an array or a file."""

@@ -10,7 +10,7 @@ from mlpx.backends.scores import score
 from mlpx.data.dataset import Dataset
 from mlpx.models import pictures
 from mlpx.models.held_out import Fit, Shares, by_split, hold_out
-from mlpx.models.model import Member
+from mlpx.models.member import Member
 from mlpx.models.selection import select
 from mlpx.stats.design import number_groups
 from mlpx.study import Study

@@ -13,7 +13,8 @@ from mlpx.backends.results import Arrays
 from mlpx.errors import InputError, suggest
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.models import destination
-from mlpx.models.model import Member, Shelf
+from mlpx.models.member import Member
+from mlpx.models.model import Shelf
 from mlpx.version import __version__
 
 

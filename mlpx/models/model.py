@@ -5,36 +5,22 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from mlpx.backends.job import weight_name
 from mlpx.backends.results import Arrays
-from mlpx.data.encoding import Encoding, Raw
+from mlpx.data.encoding import Raw
+from mlpx.data.features import Labels
 from mlpx.errors import InputError
-from mlpx.models.estimates import estimate
 from mlpx.models.held_out import Shares
+from mlpx.models.member import Member
 from mlpx.rules import METRICS
-from mlpx.spec.trial import Config
 from mlpx.study import Study, trust_factories
 
-CHUNK_CELLS = 1 << 21  # Rows are predicted in chunks of about this many inputs and outputs.
-
-
-class Member(NamedTuple):
-    """A trained network, with the encoding that it was trained behind and its share of an average."""
-
-    trial: str
-    config: Config
-    weights: Arrays
-    encoding: Encoding
-    share: float = 1.0
-
-    @property
-    def widths(self) -> tuple[int, ...]:
-        return len(self.encoding.input_names), *self.config.model.hidden, len(self.encoding.classes) or 1
+CHUNK_ROWS, CHUNK_CELLS = (
+    1 << 14,
+    1 << 23,
+)  # A thread takes at most this many rows, and encoded inputs, at once.
 
 
 @dataclass(frozen=True)
@@ -94,8 +80,7 @@ class Shelf:
         trust_factories([config], self.factories)
         weights = study.weights(trial) or self.retrain(trial)
         member = Member(trial, config, weights, study.encoding(trial), share)
-        if config.model.factory is None:
-            _check_shapes(member)
+        member.check()
         return member
 
 
@@ -105,28 +90,26 @@ def predict(members: Sequence[Member], raw: Raw, threads: int = 1) -> np.ndarray
     for member in members:
         sharing[repr(member.encoding)].append(member)
     column = raw if isinstance(raw, np.ndarray) else next(iter(raw.values()))
-    count = len(getattr(column, "codes", column))
+    count = len(column.codes if isinstance(column, Labels) else column)
     total = np.zeros((count, members[0].widths[-1]))
-    step = max(1, CHUNK_CELLS // max(sum(member.widths) for member in members))
+    step = min(CHUNK_ROWS, CHUNK_CELLS // members[0].widths[0])
 
     def add_up(start: int) -> None:
-        rows = np.arange(start, min(start + step, count))
+        rows = slice(start, start + step)
         for alike in sharing.values():
-            x = alike[0].encoding.apply(raw, rows)
-            for _, config, weights, encoding, share in alike:
-                total[start : start + step] += share * estimate(config, weights, x, encoding)
+            x = alike[0].encoding.apply(_take(raw, rows))
+            for member in alike:
+                total[rows] += member.share * member.estimate(x)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(add_up, range(0, count, step)))
     return total
 
 
-def _check_shapes(member: Member) -> None:
-    """Compiled code trusts the shapes that it is given, so stored weights are checked first."""
-    wanted: dict[str, tuple[int, ...]] = {}
-    for layer, (inputs, outputs) in enumerate(pairwise(member.widths)):
-        wanted[weight_name(layer)] = outputs, inputs
-        if member.config.model.bias:
-            wanted[weight_name(layer, "bias")] = (outputs,)
-    if wanted != {name: array.shape for name, array in member.weights.items()}:
-        raise InputError(f"The stored weights of trial {member.trial} do not fit its network. Run it again.")
+def _take(raw: Raw, rows: slice) -> Raw:
+    if isinstance(raw, np.ndarray):
+        return raw[rows]
+    return {
+        name: Labels(column.codes[rows], column.levels) if isinstance(column, Labels) else column[rows]
+        for name, column in raw.items()
+    }

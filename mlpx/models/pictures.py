@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlpx.data.dataset import Dataset
-from mlpx.models.estimates import estimate
-from mlpx.models.model import Member
+from mlpx.models.member import Member
 
 SCATTER_POINTS = 1000
 BOUNDARY_POINTS = 500
@@ -34,7 +33,7 @@ def boundary(members: Sequence[Member], dataset: Dataset) -> dict[str, Any]:
     across, up = np.linspace(low - margin, high + margin, GRID).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
     mean = np.average(
-        [estimate(member.config, member.weights, grid, dataset) for member in members],
+        [member.estimate(grid) for member in members],
         axis=0,
         weights=[member.share for member in members],
     )

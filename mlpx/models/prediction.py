@@ -11,7 +11,8 @@ import pandas as pd
 from mlpx.data import read_inputs
 from mlpx.errors import InputError
 from mlpx.models import destination
-from mlpx.models.model import Member, Shelf, predict
+from mlpx.models.member import Member
+from mlpx.models.model import Shelf, predict
 
 
 def predict_table(members: Sequence[Member], given: Any) -> pd.DataFrame:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from mlpx.errors import InputError
 from mlpx.models import destination
-from mlpx.study.text import CELLS_AT_ONCE, write_rows
+from mlpx.study.text import in_pieces, write_rows
 
 XLSX_ROWS = 1_048_575  # Below the header.
 
@@ -30,10 +30,7 @@ def write(table: pd.DataFrame, output: Path | None) -> None:
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
-    step = CELLS_AT_ONCE // len(table.columns) + 1
-    write_rows(
-        list(table.columns), (table[start : start + step] for start in range(0, len(table), step)), file
-    )
+    write_rows(list(table.columns), in_pieces(table), file)
 
 
 def write_xlsx(table: pd.DataFrame, file: BinaryIO) -> None:
