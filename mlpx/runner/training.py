@@ -25,7 +25,7 @@ class Trainer:
     def train(
         self,
         jobs: Sequence[Job],
-        receive: Callable[[Job, Results], None],
+        receive: Callable[[Job, Results], object],
         checkpoint: Callable[[Sequence[str]], Checkpoint | None] = lambda ids: None,
     ) -> None:
         """Train the jobs, and call `receive`, on this thread, as each one finishes."""

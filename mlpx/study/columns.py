@@ -11,7 +11,7 @@ from mlpx.data.keys import GENERATED, settle
 from mlpx.rules.combinations import SCOPES
 from mlpx.spec.keys import FIELDS
 from mlpx.stats import Design
-from mlpx.study.manifest import Configuration, Entry, Manifest
+from mlpx.study.manifest import Configuration, Entry, Manifest, distinct_values
 
 IMBALANCE = 0.8
 
@@ -41,13 +41,12 @@ def design_of(manifest: Manifest, ids: Iterable[str]) -> Design:
 def key_columns(configurations: Collection[Configuration]) -> tuple[str, ...]:
     """The keys that vary, after `case` if any case is named."""
     named = any(configuration.config.case is not None for configuration in configurations)
-    keys = next(iter(configurations)).settings
-    return ("case",) * named + tuple(key for key in keys if _varies(key, configurations))
+    distinct = distinct_values(configurations).items()
+    return ("case",) * named + tuple(key for key, values in distinct if _varies(key, values, configurations))
 
 
-def _varies(key: str, configurations: Collection[Configuration]) -> bool:
+def _varies(key: str, values: set[Any], configurations: Collection[Configuration]) -> bool:
     """A key does not vary just by being blank where it does not apply, as SGD's momentum is for Adam."""
-    values = {configuration.settings[key] for configuration in configurations}
     if len(values) != 2 or None not in values:
         return len(values) > 1
     (value,) = values - {None}

@@ -72,6 +72,12 @@ class Configuration:
         return ["t" + hashlib.blake2b(name, digest_size=8).hexdigest() for name in names]
 
 
+def distinct_values(configurations: Collection[Configuration]) -> dict[str, set[Any]]:
+    """The values that each key takes."""
+    columns = zip(*(configuration.settings.values() for configuration in configurations), strict=True)
+    return dict(zip(next(iter(configurations)).settings, map(set, columns), strict=True))
+
+
 class Entry(NamedTuple):
     """A trial's place in the manifest."""
 

@@ -1,6 +1,6 @@
 """manifest.json: a manifest as plain data, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from mlpx.rules.values import MAX_WORKERS
 from mlpx.spec.data import DataSpec
 from mlpx.spec.keys import FIELDS, unflatten
 from mlpx.study.files import read_json, reading, write_json
-from mlpx.study.manifest import Batch, Command, Configuration, Data, Location, Manifest
+from mlpx.study.manifest import Batch, Command, Configuration, Data, Location, Manifest, distinct_values
 from mlpx.study.schema import Number, expect
 
 FORMAT = 1
@@ -75,12 +75,10 @@ def read_manifest(folder: Path) -> Manifest:
 
 def to_json(manifest: Manifest) -> dict[str, Any]:
     """Settings that all configurations share are stored once, so a large sweep stays small."""
-    configurations = list(manifest.configurations.values())
-    shared = {
-        key: value
-        for key, value in configurations[0].settings.items()
-        if value is not None and all(other.settings[key] == value for other in configurations)
-    }
+    configurations = manifest.configurations.values()
+    distinct = distinct_values(configurations)
+    shared = {key: value for key, (value, *others) in distinct.items() if value is not None and not others}
+    swept = [key for key, values in distinct.items() if len(values) > 1]
     numbers = {data: number for number, data in enumerate(manifest.data.values())}
     return {
         "format": FORMAT,
@@ -97,7 +95,7 @@ def to_json(manifest: Manifest) -> dict[str, Any]:
         "data": [_data_to_json(data) for data in numbers],
         "searched": manifest.searched,
         "settings": shared,
-        "configurations": [_configuration_to_json(one, numbers[one.data], shared) for one in configurations],
+        "configurations": [_configuration_to_json(one, numbers[one.data], swept) for one in configurations],
     }
 
 
@@ -115,15 +113,11 @@ def _data_to_json(data: Data) -> dict[str, Any]:
     }
 
 
-def _configuration_to_json(
-    configuration: Configuration, data: int, shared: Mapping[str, Any]
-) -> dict[str, Any]:
+def _configuration_to_json(configuration: Configuration, data: int, swept: Sequence[str]) -> dict[str, Any]:
     seeds: dict[int, list[int]] = {}
     for seed, batch in configuration.seeds.items():
         seeds.setdefault(batch, []).append(seed)
-    own = {
-        key: value for key, value in configuration.settings.items() if value is not None and key not in shared
-    }
+    own = {key: value for key in swept if (value := configuration.settings[key]) is not None}
     case = {"case": configuration.config.case} if configuration.config.case is not None else {}
     return {**case, "data": data, "settings": own, "seeds": seeds}
 

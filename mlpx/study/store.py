@@ -74,7 +74,7 @@ class Store:
 
     def weight_files(self) -> dict[str, tuple[Path, int]]:
         """The file and row that hold each trial's weights, for the trials whose weights were kept."""
-        found = {}
+        found: dict[str, tuple[Path, int]] = {}
         for path in self._files("weights"):
             with suppress(*UNREADABLE), safe_open(path, "np") as file:
                 ids = file.metadata()["trials"].split(",")

@@ -1,7 +1,6 @@
 """A study, opened for reading. Nothing in it is run, and nothing is written."""
 
 import os
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -77,21 +76,7 @@ class Study:
     @cached_property
     def trials(self) -> pd.DataFrame:
         """trials.csv. The settings come from the manifest, which keeps their types and their exact text."""
-        if self._tables:
-            return self._tables.trials
-        outcomes = self._read(
-            "trials.csv",
-            ["trial", "status", "epochs", "best_epoch"],
-            lambda name: name.startswith(SCORE_PREFIXES),
-        )
-        with reading(self.path / "trials.csv"):
-            if (
-                outcomes.empty
-                or not outcomes["status"].isin(STATUSES).all()
-                or not outcomes["trial"].is_unique
-            ):
-                raise ValueError("it needs one row for each trial, with a known status")
-        return join_trials(self.contents, outcomes, design_of(self.contents, outcomes["trial"].tolist()).keys)
+        return self._tables.trials if self._tables else join_trials(self.contents, self._outcomes, self.keys)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -108,7 +93,11 @@ class Study:
 
     @cached_property
     def design(self) -> Design:
-        return design_of(self.contents, self.trials["trial"].tolist())
+        return (
+            self._tables.design
+            if self._tables
+            else design_of(self.contents, self._outcomes["trial"].tolist())
+        )
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -154,6 +143,15 @@ class Study:
             return Encoding.from_json(stored)
 
     @cached_property
+    def _outcomes(self) -> pd.DataFrame:
+        required = ["trial", "status", "epochs", "best_epoch"]
+        table = self._read("trials.csv", required, SCORE_PREFIXES)
+        with reading(self.path / "trials.csv"):
+            if table.empty or not table["status"].isin(STATUSES).all() or not table["trial"].is_unique:
+                raise ValueError("it needs one row for each trial, with a known status")
+        return table
+
+    @cached_property
     def _weight_files(self) -> dict[str, tuple[Path, int]]:
         return Store(self.path).weight_files()
 
@@ -164,15 +162,13 @@ class Study:
             )
         return self.contents.trials[trial_id]
 
-    def _read(
-        self, name: str, required: list[str], is_wanted: Callable[[str], bool] = lambda name: True
-    ) -> pd.DataFrame:
-        """The required columns of a table, and those of its numbers that are wanted."""
+    def _read(self, name: str, required: list[str], prefixes: tuple[str, ...] = ("",)) -> pd.DataFrame:
+        """A table's required columns, and the columns of numbers whose names start with a prefix."""
         path = self.path / name
         with reading(path):
             with path.open(encoding="utf-8-sig") as file:
                 header = file.readline(2**16).rstrip("\n").replace('"', "").split(",")
-            names = list(dict.fromkeys([*required, *filter(is_wanted, header)]))
+            names = list(dict.fromkeys([*required, *(one for one in header if one.startswith(prefixes))]))
             if missing := [column for column in required if column not in header]:
                 raise ValueError(f"it has no column {missing[0]!r}")
             types = {column: TYPES.get(column, pa.float64()) for column in names}

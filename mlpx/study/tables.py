@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlpx.backends.results import Results
 from mlpx.rules import METRICS
-from mlpx.stats import summarise
+from mlpx.stats import Design, summarise
 from mlpx.study.columns import describe, design_of, in_order
 from mlpx.study.files import atomic, checksum
 from mlpx.study.manifest import Manifest
@@ -27,6 +27,7 @@ _SCORES = [f"{part}_{metric}" for part in _PARTS for metric in METRICS]
 class Tables(NamedTuple):
     """The tables small enough to keep at hand, and the checksum of every file written."""
 
+    design: Design
     trials: pd.DataFrame
     summary: pd.DataFrame
     checksums: dict[str, str]
@@ -50,12 +51,12 @@ def write_tables(manifest: Manifest, records: Mapping[str, Record], folder: Path
     summary = summarise(trials, design)
     write_csv(trials, folder / "trials.csv")
     write_csv(summary, folder / "summary.csv")
-    _write_epochs("history", ids, shares, folder)
-    written = TABLES[:3]
-    if any(share.results.layers for share in shares):
-        _write_epochs("layers", ids, shares, folder)
-        written = TABLES
-    return Tables(trials, summary, {name: checksum(folder / name) for name in written})
+    written = ["trials.csv", "summary.csv"]
+    for kind in "history", "layers":
+        if kind == "history" or any(share.results.layers for share in shares):
+            _write_epochs(kind, ids, shares, folder)
+            written.append(f"{kind}.csv")
+    return Tables(design, trials, summary, {name: checksum(folder / name) for name in written})
 
 
 def trials_table(
@@ -129,7 +130,7 @@ def _pieces(
             if places[0] < last and places[-1] >= first:
                 within = (places >= first) & (places < last)
                 _fill(piece, kind, results, rows[within], starts[places[within] - first])
-        trial = pd.Categorical.from_codes(np.repeat(range(last - first), counts[first:last]), ids[first:last])
+        trial = pd.Categorical(ids[first:last]).repeat(counts[first:last])
         whole = {name: piece[name].astype(np.int64) for name in ("epoch", "layer") if name in piece}
         if size:
             yield pd.DataFrame(piece | whole | {"trial": trial})
