@@ -51,6 +51,8 @@ class Sources:
                 raise InputError(
                     f"{key}={given} cannot stand for the study's {len(names)} such files. {advice}"
                 )
+            if not os.path.exists(path):  # noqa: PTH110  Path's own raises for an impossible name.
+                raise InputError(f"{key}={given} does not exist. Relative paths start from {Path.cwd()}.")
             for name in names:
                 self._locate(name, path / Path(name).name if path.is_dir() else path)
 

@@ -1,13 +1,14 @@
 """Hand jobs to an executor, with their datasets and a progress bar."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mlpx import backends
 from mlpx.backends.results import Checkpoint, Results, Watch
-from mlpx.runner.executors import Executor, Task
+from mlpx.runner.executors import Executor, Finished, Task
 from mlpx.runner.jobs import Job
 from mlpx.runner.screen import Screen
 from mlpx.runner.sources import Sources
@@ -28,19 +29,24 @@ class Trainer:
         receive: Callable[[Job, Results], object],
         checkpoint: Callable[[Sequence[str]], Checkpoint | None] = lambda ids: None,
     ) -> None:
-        """Train the jobs, and call `receive`, on this thread, as each one finishes."""
+        """Train the jobs, and call `receive` for each as it finishes, one at a time."""
         if not jobs:
             return
         self.sources.load({job.data for job in jobs})
         configs = {id(trial.config): trial.config for job in jobs for trial in job.group.trials}
         backends.prepare(list(configs.values()), self.screen.say)
         checkpoints = [checkpoint(job.ids) for job in jobs]
-        with self.screen.progress(sum(len(job.ids) for job in jobs)) as advance:
+        # Ctrl-C reaches only the main thread, so a thread of its own receives every group that finished.
+        with (
+            self.screen.progress(sum(len(job.ids) for job in jobs)) as advance,
+            ThreadPoolExecutor(1) as receiver,
+        ):
             watch = Watch(progress=advance)
-            watches = (replace(watch, checkpoint=one) for one in checkpoints)
-            with closing(self.executor(self._tasks(jobs, watches), watch.stop)) as finished:
-                for job, results in finished:
-                    receive(job, results)
+            tasks = self._tasks(jobs, (replace(watch, checkpoint=one) for one in checkpoints))
+            try:
+                receiver.submit(_receive_all, self.executor(tasks, watch.stop), receive).result()
+            finally:
+                watch.stop.set()
 
     def _tasks(self, jobs: Sequence[Job], watches: Iterator[Watch]) -> Iterator[Task]:
         """A dataset lives only while its own jobs do, so memory does not grow with the folds."""
@@ -49,3 +55,9 @@ class Trainer:
             for job in sharing:
                 yield Task(job, dataset, next(watches))
             del dataset
+
+
+def _receive_all(finished: Finished, receive: Callable[[Job, Results], object]) -> None:
+    with closing(finished):
+        for job, results in finished:
+            receive(job, results)

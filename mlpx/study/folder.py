@@ -53,7 +53,9 @@ class Folder:
                 partial.unlink()
 
     def _read(self) -> Manifest:
-        if not os.path.isfile(self.path / MANIFEST):  # noqa: PTH113 (Path.is_file raises for a bad name.)
+        with self._refusing_if_unwritable():
+            is_new = not (self.path / MANIFEST).is_file()
+        if is_new:
             self._refuse_other_files()
             return Manifest()
         if not (self.path / STORE).is_dir():
@@ -73,10 +75,15 @@ class Folder:
         return manifest
 
     def _acquire(self) -> None:
-        try:
+        with self._refusing_if_unwritable():
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = FileLock(self.path / LOCK, blocking=False)
-            lock.acquire()
+            self._lock = FileLock(self.path / LOCK, blocking=False)
+            self._lock.acquire()
+
+    @contextmanager
+    def _refusing_if_unwritable(self) -> Iterator[None]:
+        try:
+            yield
         except Timeout:
             raise InputError(
                 f"Another mlpx command is running in {self.path}. Wait for it, or choose another `out`."
@@ -85,7 +92,6 @@ class Folder:
             raise InputError(
                 f"Cannot write in out={self.path}: {error.strerror}. Choose another `out`."
             ) from error
-        self._lock = lock
 
     def _refuse_other_files(self) -> None:
         if taken := [name for name in OWN_NAMES if os.path.lexists(self.path / name)]:
