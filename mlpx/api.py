@@ -125,7 +125,7 @@ class Study:
         members = self._shelf.members(trial)
         table, encoding = models.predict_table(members, data), members[0].encoding
         if encoding.classes:
-            labels = in_memory.labels_of(encoding.classes, encoding.target, self._training["frames"])
+            labels = in_memory.labels_of(encoding, self._training["frames"])
             table["prediction"] = labels[table["prediction"].cat.codes.to_numpy()]
         return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
 
@@ -190,7 +190,7 @@ def _data_overrides(frames: Mapping[str, Any], target: str | int | None, typed: 
     }
     own = {key: f"{key}={value}" for key, value in values.items() if value is not None}
     for override in typed:
-        if own.get(override.partition("=")[0], override) != override:
+        if own.get(override.partition("=")[0].lstrip("+~"), override) != override:
             raise InputError(
                 f"{override} contradicts the data or target passed as an argument. Leave one out."
             )

@@ -1,12 +1,14 @@
 """Data that a Python caller holds: on its way into a study, and its labels on the way back."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlpx.data.encoding import Encoding
+from mlpx.data.reading.cells import cell_text
 from mlpx.errors import InputError
 
 DATA, TEST_DATA = "memory:data", "memory:test_data"
@@ -52,19 +54,25 @@ def _table(x: Any, y: Any) -> pd.DataFrame:
     return table
 
 
-def labels_of(classes: Sequence[str], target: str, frames: Mapping[str, Any]) -> pd.Index:
-    """The classes as the values that went in, or failing that as the plainest type that spells them alike."""
-    data = frames.get(DATA, {})
-    for name in data:
-        if str(name).strip() == target or (isinstance(data, Mapping) and name == "y_train"):
-            column = data[name] if isinstance(data[name], pd.Series) else pd.Series(np.ravel(data[name]))
-            values = pd.Index(column.dropna().unique())
-            place = {str(value): number for number, value in enumerate(values)}
-            if place.keys() >= set(classes):
-                return values[[place[label] for label in classes]]
+def labels_of(encoding: Encoding, frames: Mapping[str, Any]) -> pd.Index:
+    """The classes as the values that went in, or failing that in the plainest type that spells them alike."""
+    values = _target_values(frames.get(DATA), encoding.target)
+    place = {spell(value): number for spell in (cell_text, str) for number, value in enumerate(values)}
+    if place.keys() >= set(encoding.classes):
+        return values[[place[label] for label in encoding.classes]]
     for parse in int, float, "True".__eq__:
         with suppress(ValueError):
-            parsed = [parse(label) for label in classes]
-            if list(map(str, parsed)) == list(classes):
+            parsed = [parse(label) for label in encoding.classes]
+            if tuple(map(str, parsed)) == encoding.classes and not pd.isna(parsed).any():
                 return pd.Index(parsed)
-    return pd.Index(classes)
+    return pd.Index(encoding.classes)
+
+
+def _target_values(data: Any, target: str) -> pd.Index:
+    """The distinct targets in the data, if it is in memory."""
+    if isinstance(data, Mapping):
+        return pd.Index(pd.unique(np.ravel(data.get("y_train", []))))
+    columns = () if data is None else data.items()
+    return pd.Index(
+        next((cells.dropna().unique() for name, cells in columns if str(name).strip() == target), [])
+    )

@@ -98,7 +98,7 @@ def test_without_validation_rows_only_a_lone_configuration_is_used(train):
 
 def test_each_data_set_has_its_own_average_and_predicting_needs_a_trial(train):
     study = train("data=moons,xor")
-    assert [average["where"] for average in study.average] == [{"data": "moons"}, {"data": "xor"}]
+    assert [average["where"]["data"] for average in study.average] == ["moons", "xor"]
     with pytest.raises(mlpx.InputError, match=r"several data sets.*--trial t"):
         study.predict(np.zeros((1, 2)))
     assert len(study.predict(np.zeros((1, 2)), study.trials["trial"][1])) == 1

@@ -34,7 +34,9 @@ def test_a_trials_test_rows_give_exactly_the_score_in_its_row(train, birds, tmp_
     if target == "species":
         assert (predicted == actual).mean() == row["test_accuracy"]
     else:
-        assert np.sqrt(np.square(predicted.astype(float) - actual).mean()) == row["test_rmse"]
+        rmse = np.sqrt(np.square(predicted.astype(float) - actual).mean())
+        # torch's float32 products round differently from those of the compiled engine, which predicts.
+        assert rmse == pytest.approx(row["test_rmse"], rel=0 if backend == "manual" else 1e-6, abs=0)
 
 
 def test_the_average_is_the_mean_of_its_members(study, birds):
