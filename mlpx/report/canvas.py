@@ -38,13 +38,13 @@ STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
     "grid.color": RULE,
     "xtick.color": FAINT,
     "ytick.color": FAINT,
     "lines.linewidth": 1.5,
     "lines.markersize": 4.5,
     "svg.fonttype": "none",  # The reader's fonts then cover every script.
+    "pdf.fonttype": 42,  # TrueType, which publishers ask for.
     "svg.hashsalt": "mlpx",
 }
 
@@ -92,7 +92,7 @@ def _tick(number: float, position: int) -> str:
 
 def logarithmic(axes: Axes, side: str, low: float, high: float) -> None:
     """Make the "x" or "y" axis logarithmic if its values span enough to need it."""
-    if low > 0 and high >= 20 * low:
+    if low > 0 and high >= 10 * low:
         axes.set(**{f"{side}scale": "log"})
         axis = getattr(axes, f"{side}axis")
         axis.set_major_locator(LogLocator(subs=(1,) if high >= 300 * low else (1, 3), numticks=7))

@@ -8,8 +8,10 @@ from mlpx.report import wording
 from mlpx.report.contest import Contest
 from mlpx.report.wording import count
 
-# Validation is still improving if its loss fell by this share in the last fifth of the epochs.
+# Validation is still improving if its loss ends this far below its best in the first four fifths.
 STILL_FALLING = 0.01
+# Past this accuracy a falling loss is only growing confidence, which never ends on separable classes.
+SOLVED = 0.98
 LEAST_VALUES = {"train.batch_size": 1, "train.epochs": 1}
 
 
@@ -35,12 +37,12 @@ def _lost_trials(contest: Contest) -> Iterator[str]:
             return f"{lost:,} of {len(trials):,} trials"
         return "The trial" if lost == 1 else f"All {lost:,} trials"
 
-    epochs = trials.loc[trials["status"] == "diverged", "epochs"]
-    if len(epochs):
+    diverged = trials[trials["status"] == "diverged"]
+    if len(epochs := diverged["epochs"]):
         first, last = int(epochs.min()), int(epochs.max())
         when = f"epoch {first}" if first == last else f"epochs {first} to {last}"
-        tutorial = contest.config["train.rule"] == "tutorial" and not contest.trained
-        cure = "train.rule=backprop" if tutorial else "a lower optim.lr"
+        rule = contest.study.trial(diverged["trial"].iloc[0]).config.train.rule
+        cure = "a lower optim.lr" if rule == "backprop" else "train.rule=backprop"
         yield (
             f"{share(len(epochs))} diverged, in {when}: training was unstable and its numbers overflowed, so "
             f"{'it has' if len(epochs) == 1 else 'they have'} no scores. Try {cure}."
@@ -72,6 +74,8 @@ def _nothing_learned(contest: Contest) -> Iterator[str]:
 
 def _still_improving(contest: Contest) -> Iterator[str]:
     trials = contest.best_trials
+    if contest.main_metric != "rmse" and contest.best[f"val_{contest.main_metric}_mean"] >= SOLVED:
+        return
     if patience := contest.config["train.patience"]:
         trials = trials[trials["epochs"] - trials["best_epoch"] < patience]  # The others stopped early.
     if 2 * len(trials) <= len(contest.best_trials):
@@ -81,7 +85,7 @@ def _still_improving(contest: Contest) -> Iterator[str]:
     if len(curve) < 2:
         return
     fifth, tenth = max(len(curve) // 5, 1), max(len(curve) // 10, 1)
-    if curve[-tenth:].min() < (1 - STILL_FALLING) * curve[:-fifth].min():
+    if curve[-tenth:].mean() < (1 - STILL_FALLING) * curve[:-fifth].min():
         key = "train.epochs" if contest.config["train.steps"] is None else "train.steps"
         yield f"Validation was still improving at the last epoch. Try more {key}."
 
@@ -91,7 +95,7 @@ def _edges(contest: Contest) -> Iterator[str]:
     rows, best = contest.rows, contest.best
     for key in {"case", "optim"}.intersection(contest.keys):
         rows = rows[rows[key].isna() if pd.isna(best[key]) else rows[key] == best[key]]
-    ends = []
+    ends: list[str] = []
     for key in contest.keys:
         if (
             key == "data.n_train"

@@ -39,6 +39,19 @@ class Contest:
         return [key for key in keys if self.rows[key].nunique(dropna=False) > 1]
 
     @cached_property
+    def naming_keys(self) -> list[str]:
+        """The keys that it takes to name a configuration: a case's name stands for those that it fixes."""
+        if "case" not in self.keys:
+            return self.keys
+        cases = self.rows.groupby("case", dropna=False)
+        return [key for key in self.keys if key == "case" or cases[key].nunique(dropna=False).max() > 1]
+
+    @property
+    def featured_keys(self) -> list[str]:
+        """The naming keys, after the one that the reader asked to compare."""
+        return list(dict.fromkeys([key for key in self.keys if key == self.by] + self.naming_keys))
+
+    @cached_property
     def name(self) -> str:
         """The data keys that set this contest apart; blank if it is the only one."""
         return wording.settings(self.best, self.study.design.data_keys)
@@ -98,6 +111,9 @@ class Contest:
     def has(self, column: str) -> bool:
         return f"{column}_mean" in self.rows and bool(self.rows[f"{column}_mean"].notna().any())
 
+    def label(self, row: wording.Row) -> str:
+        return wording.settings(row, self.naming_keys)
+
     def members(self, row: wording.Row) -> pd.DataFrame:
         return members(self.study.trials, row, self.study.design)
 
@@ -122,7 +138,7 @@ class Contest:
 
 
 @dataclass(frozen=True)
-class Results:
+class Standings:
     """A study's summary, ranked as its reader asked."""
 
     study: Study
@@ -142,7 +158,7 @@ class Results:
             yield Contest(self.study, self.summary[self.data_set == number], self.by)
 
 
-def read_results(study: Study, by: str | None, metric: str | None) -> Results:
+def read_standings(study: Study, by: str | None, metric: str | None) -> Standings:
     """Check `by` and `metric` against the study, and rank again if the metric is another."""
     summary = study.summary
     keys = [key for key in study.design.keys if key in summary]
@@ -150,7 +166,7 @@ def read_results(study: Study, by: str | None, metric: str | None) -> Results:
         choices = suggest(by, keys) if keys else "It has one configuration."
         raise InputError(f"--by {by!r} is not a key that this study varies. {choices}")
     if metric is None:
-        return Results(study, summary, by)
+        return Standings(study, summary, by)
     metric = metric.removeprefix("val_").removeprefix("test_")
     scored = [name for name in METRICS if f"val_{name}_mean" in summary]
     scored = [name for name in scored if summary[f"val_{name}_mean"].notna().any()]
@@ -163,4 +179,4 @@ def read_results(study: Study, by: str | None, metric: str | None) -> Results:
             f"--metric {metric!r} means different things to this study's configurations. "
             + suggest("", [name for name in scored if name != metric])
         )
-    return Results(study, summary, by)
+    return Standings(study, summary, by)

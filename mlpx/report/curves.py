@@ -10,7 +10,7 @@ from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
 from mlpx.report.contest import Contest
 
-LINES = 6
+LINES = 5
 BAND = "Lines are medians over trials, and bands hold the middle 80%."
 
 Lines = list[tuple[str, pd.DataFrame]]  # A name, and its bands.
@@ -31,7 +31,9 @@ def learning_curves(contest: Contest) -> Iterator[Picture]:
     ]
     if axes := _plot(lines, "epoch", "loss", log=True):
         whose = f"For {name}. " if name else ""
-        caption = f"{whose}Training loss is the running mean during each epoch. {band}"
+        handicapped = contest.config["model.dropout"] or contest.config["train.label_smoothing"]
+        handicap = ", with any dropout and label smoothing" if handicapped else ""
+        caption = f"{whose}Training loss is the running mean during each epoch{handicap}. {band}"
         yield canvas.finish(axes, "loss", "Loss", caption)
 
 
@@ -73,9 +75,9 @@ def _leaders(contest: Contest) -> Iterator[tuple[str, pd.DataFrame]]:
     for row in rows.head(LINES).to_dict("records"):
         trials = contest.members(row)
         trained = trials[trials["status"] == "ok"]
-        name = wording.settings(row, contest.keys)
+        name = contest.label(row)
         if len(name) > canvas.LEGEND_WIDTH:
-            name = ", ".join(filter(None, (wording.value(row[key]) for key in contest.keys)))
+            name = ", ".join(filter(None, (wording.value(row[key]) for key in contest.naming_keys)))
         yield name, trained if len(trained) else trials
 
 
@@ -104,11 +106,12 @@ def _plot(lines: Lines, x: str, y: str, log: bool) -> Axes | None:
     axes = canvas.new_axes(x, y, legend=-(-len(lines) // columns) if any(names) else 0)
     axes.grid(axis="y")
     handles = []
-    for (_, bands), colour in zip(lines, canvas.COLOURS, strict=False):
+    for place, (_, bands) in enumerate(lines):
+        colour = canvas.COLOURS[place]
         low, middle, high = bands.to_numpy().T
         axes.fill_between(bands.index, low, high, color=colour, alpha=0.14, linewidth=0)
         marker = "o" if len(bands) <= 12 else ""
-        handles += axes.plot(bands.index, middle, color=colour, marker=marker, markersize=3)
+        handles += axes.plot(bands.index, middle, color=colour, marker=marker, markersize=3, zorder=9 - place)
     values = np.concatenate([bands.to_numpy().ravel() for _, bands in lines])
     if log and (values > 0).any():
         canvas.logarithmic(axes, "y", values[values > 0].min(), values.max())

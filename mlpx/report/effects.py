@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
 from mlpx.report.cautions import is_numeric
-from mlpx.report.contest import Contest, Results
+from mlpx.report.contest import Contest, Standings
 from mlpx.rules import METRICS
 from mlpx.stats.design import number_groups
 
@@ -22,19 +22,18 @@ CELLS = 12  # Along each side of a heat map.
 def effects(contest: Contest) -> Iterator[Picture]:
     if not contest.ranked:
         return
-    keys = sorted(contest.keys, key=lambda key: key != contest.by)
-    keys = [key for key in keys if contest.rows[key].nunique() > 1]
+    keys = [key for key in contest.featured_keys if contest.rows[key].nunique() > 1]
     for key in keys[:KEYS]:
-        others = ", with the other keys chosen on validation" if len(contest.keys) > 1 else ""
+        others = ", with the other keys chosen on validation" if len(keys) > 1 else ""
         yield _effect(contest.best_per(key), key, contest.column, f" at each value{others}")
     yield from _heat_map(contest, keys)
     yield from _search(contest)
 
 
-def data_effects(results: Results, first: Contest) -> Iterator[Picture]:
+def data_effects(standings: Standings, first: Contest) -> Iterator[Picture]:
     """How the best score follows the data, where one key varies it and one metric serves throughout."""
-    keys = results.study.design.data_keys
-    best = results.summary.drop_duplicates(list(keys)) if len(keys) == 1 else None
+    keys = standings.study.design.data_keys
+    best = standings.summary.drop_duplicates(list(keys)) if len(keys) == 1 else None
     if best is not None and len(best) > 1 and first.ranked and best["ranked_by"].nunique() == 1:
         yield _effect(best.dropna(subset=list(keys)), keys[0], first.column, " of each data set's best")
 
@@ -80,7 +79,7 @@ def _along_numbers(rows: pd.DataFrame, key: str, column: str) -> Axes:
     )
     canvas.logarithmic(axes, "x", x.min(), x.max())
     if not column.endswith("accuracy"):
-        canvas.logarithmic(axes, "y", np.nanmin([mean, low]), np.nanmax(mean))
+        canvas.logarithmic(axes, "y", np.nanmin(mean), np.nanmax(mean))
     place = np.log(x) if axes.get_xscale() == "log" else x
     if len(x) > 1 and np.diff(place).min() > np.ptp(place) / 7:
         axes.set_xticks(x)
@@ -118,22 +117,26 @@ def _heat_map(contest: Contest, keys: list[str]) -> Iterator[Picture]:
             break
     else:
         return
-    down, across = sorted(pair, key=lambda key: is_numeric(cells[key]))
+    down, across = sorted(pair, key=lambda key: is_numeric(contest.rows[str(key)]))
     (y, rows), (x, columns) = (_positions(cells[key]) for key in (down, across))
-    grid = np.full((len(rows), len(columns)), np.nan)
-    grid[y, x] = canvas.drawable(cells[column])
-    texts = np.full(grid.shape, "", dtype=object)
+    shades = np.full((len(rows), len(columns)), np.nan)
+    shades[y, x] = _shades(contest, cells)
+    texts = np.full(shades.shape, "", dtype=object)
     texts[y, x] = [wording.score(score) or "×" for score in cells[column]]
     texts[y, x] += np.where(_lost(cells) & cells[column].notna(), "*", "")
 
-    merit = grid if METRICS[contest.metric] else -grid
-    worst, best = np.nanquantile(merit, 0.1, method="nearest"), np.nanmax(merit)
-    shades = np.clip((merit - worst) / ((best - worst) or 1), 0, 1)
     axes = canvas.shaded_grid(shades, texts, (across, columns), (down, rows))
     caption = f"The {wording.column_name(contest.column)}; darker is better."
-    caption += " The other keys are chosen on validation." if len(contest.keys) > 2 else ""
+    caption += " The other keys are chosen on validation." if len(keys) > 2 else ""
     caption += " × marks where no trial trained, and * where only some did." if _lost(cells).any() else ""
     yield canvas.finish(axes, "heat-map", f"{down} against {across}", caption)
+
+
+def _shades(contest: Contest, cells: pd.DataFrame) -> np.ndarray:
+    """From 0 to 1 for the best. Cells that learned nothing are 0, and do not stretch the scale."""
+    scores = cells[f"{contest.column}_mean"].mask(contest.learned_nothing(cells))
+    behind = (scores - (scores.max() if METRICS[contest.metric] else scores.min())).abs()
+    return np.where(contest.learned_nothing(cells), 0, 1 - 0.9 * behind / (behind.max() or 1))
 
 
 def _positions(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlpx.errors import InputError
 from mlpx.report import wording
-from mlpx.report.contest import Results, read_results
+from mlpx.report.contest import Standings, read_standings
 from mlpx.report.findings import notes
 from mlpx.report.page import DATA_SETS, build_page
 from mlpx.report.table import ranked_table, to_latex, to_markdown
@@ -17,14 +17,14 @@ FIGURE_NAME = r"[\w.-]+"
 
 
 def write_report(study: Study, by: str | None, metric: str | None) -> Path:
-    results = read_results(study, by, metric)
+    standings = read_standings(study, by, metric)
     path, figures, tables = study.path / "report.html", study.path / "figures", study.path / "tables"
     for folder in figures, tables:
         if folder.is_symlink() or folder.is_file():
             raise InputError(f"{folder} is a link or a file, where the report needs a folder. Move it away.")
 
-    page = build_page(results)
-    files = {tables / name: text.encode() for name, text in _tables(results).items()}
+    page = build_page(standings)
+    files = {tables / name: text.encode() for name, text in _tables(standings).items()}
     for picture in page.pictures:
         if not re.fullmatch(FIGURE_NAME, picture.name):
             raise InputError(f"{study.path} names a key that mlpx does not have, in {picture.name!r}.")
@@ -47,9 +47,9 @@ def _earlier_figures(page: Path, folder: Path) -> set[Path]:
     return {folder / f"{name}.{kind}" for name in names for kind in ("svg", "pdf")}
 
 
-def _tables(results: Results) -> dict[str, str]:
+def _tables(standings: Standings) -> dict[str, str]:
     captioned = []
-    for contest in results.contests(DATA_SETS):
+    for contest in standings.contests(DATA_SETS):
         table = ranked_table(contest, TABLE_ROWS, contest.by)
         sentences = [f"{contest.name}."] if contest.name else []
         sentences += notes(contest)

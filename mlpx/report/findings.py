@@ -40,7 +40,7 @@ def _winner(contest: Contest) -> str:
     sentence = f"{scored}{_spread(contest)}{_baseline(contest)}."
     if len(rows) == 1:
         return sentence[0].upper() + sentence[1:]
-    name = wording.settings(best, contest.keys)
+    name = contest.label(best)
     return f"The best of {len(rows):,} configurations is {name}, with {sentence}"
 
 
@@ -75,12 +75,13 @@ def _ties(contest: Contest) -> str:
     others = contest.rows.iloc[1:]
     tied = others[others["tied_with_best"]]
     if len(tied) == 1:
-        return f"It is tied with {wording.settings(tied.iloc[0].to_dict(), contest.keys)}."
+        return f"It is tied with {contest.label(tied.iloc[0].to_dict())}."
     if len(tied):
-        which = "All" if len(tied) == len(others) else f"{len(tied):,} of the"
-        return f"{which} {len(others):,} others are tied with it: their gap to it could be chance."
+        which = "all" if len(tied) == len(others) else f"{len(tied):,} of the"
+        return f"It is tied with {which} {len(others):,} others: the gaps could be chance."
     lost = (others["n_diverged"] + others["n_failed"]).gt(0).any()
-    return f"None ties with it: the rest are clearly behind{' or did not always train' if lost else ''}."
+    otherwise = " or did not always train" if lost else ""
+    return f"None ties with it: the rest are clearly behind on validation{otherwise}."
 
 
 def _average(contest: Contest) -> str:

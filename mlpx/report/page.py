@@ -9,7 +9,7 @@ import jinja2
 
 from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
-from mlpx.report.contest import Contest, Results
+from mlpx.report.contest import Contest, Standings
 from mlpx.report.curves import layer_figures, learning_curves
 from mlpx.report.effects import data_effects, effects
 from mlpx.report.findings import Findings, find
@@ -20,7 +20,7 @@ from mlpx.report.table import Column, Table, class_table, overview_table, ranked
 DATA_SETS = 12
 ROWS = 50
 PICTURES = 16
-PICTURE_BYTES = 1_200_000
+PICTURE_BYTES = 800_000
 LIST_ITEMS = 200
 
 
@@ -44,26 +44,26 @@ class Page:
     pictures: list[Picture]
 
 
-def build_page(results: Results) -> Page:
-    contests = list(results.contests(DATA_SETS))
+def build_page(standings: Standings) -> Page:
+    contests = list(standings.contests(DATA_SETS))
     chapters = []
     with canvas.house_style():
-        overview = list(data_effects(results, contests[0]))
+        overview = list(data_effects(standings, contests[0]))
         pictures = list(overview)
         for number, contest in enumerate(contests, 1):
             room = len(pictures) < PICTURES and sum(len(each.svg) for each in pictures) < PICTURE_BYTES
             galleries = _galleries(contest, f"data{number}-" if len(contests) > 1 else "") if room else {}
             pictures += [picture for gallery in galleries.values() for picture in gallery]
             chapters.append(_chapter(contest, galleries))
-    study = results.study
+    study = standings.study
     html = _template().render(
-        title=_title(results, contests[0]),
-        size=_size(results),
-        by=results.by,
-        overview=overview_table(results, ROWS) if len(contests) > 1 else None,
+        title=_title(standings, contests[0]),
+        size=_size(standings),
+        by=standings.by,
+        overview=overview_table(standings, ROWS) if len(contests) > 1 else None,
         overview_pictures=overview,
         chapters=chapters,
-        further=results.data_sets - len(contests),
+        further=standings.data_sets - len(contests),
         accounts=[_account(account) for account in study.accounts[:DATA_SETS]],
         commands=study.commands[-LIST_ITEMS:],
         machine=dict(_flat({name: study.manifest[name] for name in ("versions", "hardware")})),
@@ -96,17 +96,17 @@ def _chapter(contest: Contest, galleries: dict[str, list[Picture]]) -> Chapter:
     )
 
 
-def _title(results: Results, first: Contest) -> str:
-    if results.data_sets > 1:
-        return f"Networks on {results.data_sets:,} data sets"
+def _title(standings: Standings, first: Contest) -> str:
+    if standings.data_sets > 1:
+        return f"Networks on {standings.data_sets:,} data sets"
     config = first.config
-    data = str(config["data.path"] or config["data"]).replace("\\", "/").rpartition("/")[2]
+    data = str(config["data.path"] or f"the {config['data']} data").replace("\\", "/").rpartition("/")[2]
     target = "" if config["data.target"] is None else f"{config['data.target']} in "
     return f"{'A network' if len(first.rows) == 1 else 'Networks'} on {target}{data.removeprefix('memory:')}"
 
 
-def _size(results: Results) -> str:
-    sizes = (len(results.summary), "configuration"), (len(results.study.trials), "trial")
+def _size(standings: Standings) -> str:
+    sizes = (len(standings.summary), "configuration"), (len(standings.study.trials), "trial")
     return " · ".join(wording.count(*size) for size in sizes)
 
 

@@ -55,7 +55,8 @@ def _boundary(plane: dict[str, Any], classes: Sequence[object] | None, model: st
     value, points = canvas.drawable(plane["value"]), plane["points"]
     x, y, label = (canvas.drawable(points[name]) for name in ("x", "y", "label"))
     keyed = classes is not None and 0 < len(classes) <= len(canvas.COLOURS)
-    axes = canvas.new_axes(*plane["names"], legend=-(-len(classes or ()) // 3) * keyed, height=3.0)
+    across, up = plane["names"]
+    axes = canvas.new_axes(across, up, legend=-(-len(classes or ()) // 3) * keyed, height=3.0)
     dots: dict[str, Any] = {"s": 11, "edgecolors": "white", "linewidths": 0.3}
     if classes:
         handles = []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from mlpx.report import wording
-from mlpx.report.contest import Contest, Results
+from mlpx.report.contest import Contest, Standings
 from mlpx.rules import METRICS
 
 LATEX = {char: f"\\{char}" for char in "#$%&_{}"} | {
@@ -42,16 +42,19 @@ class Table:
         return list(zip(*(column.cells for column in self.columns), strict=True))
 
 
-def ranked_table(contest: Contest, limit: int, by: str | None = None) -> Table:
-    """The first configurations, or with `by` the first for each of that key's values."""
+def ranked_table(contest: Contest, limit: int, by: str | None = None, brief: bool = False) -> Table:
+    """The first configurations, or with `by` the first for each of that key's values.
+
+    The keys that a case fixes come last, or in a `brief` table not at all.
+    """
     whole = contest.best_per(by) if by in contest.keys else contest.rows
     top = whole.head(limit)
     rows = top.to_dict("records")
     compared = contest.ranked and len(contest.rows) > 1
-    keys = sorted(contest.keys, key=lambda key: key != by)
+    keys = {key: Column(key, [wording.value(row[key]) for row in rows], "key") for key in contest.keys}
 
     columns = [Column("rank", [wording.value(row["rank"]) if compared else "" for row in rows])]
-    columns += [Column(key, [wording.value(row[key]) for row in rows], "key") for key in keys]
+    columns += [keys.pop(key) for key in contest.featured_keys]
     for column in dict.fromkeys([f"val_{contest.metric}", contest.column]):
         if contest.has(column):
             scores = [wording.score(row[f"{column}_mean"]) for row in rows]
@@ -60,6 +63,7 @@ def ranked_table(contest: Contest, limit: int, by: str | None = None) -> Table:
         columns.append(Column("95% interval", [wording.interval(row, contest.column) for row in rows]))
     columns.append(Column("n", [f"{row['n']:,}" for row in rows]))
     columns.append(Column("note", _notes(contest, top), "note"))
+    columns += [] if brief else keys.values()
     leading = (top["tied_with_best"] & compared).tolist()
     return Table([column for column in columns if any(column.cells)], leading, len(whole) - len(top))
 
@@ -76,23 +80,21 @@ def _notes(contest: Contest, top: pd.DataFrame) -> list[str]:
     return notes
 
 
-def overview_table(results: Results, limit: int) -> Table:
+def overview_table(standings: Standings, limit: int) -> Table:
     """A row per data set, for its best configuration."""
     rows = []
-    for contest in results.contests(limit):
+    for contest in standings.contests(limit):
         best, column = contest.best, contest.column
         if contest.ranked or (contest.trained and len(contest.rows) == 1):
             scores = wording.score(best[f"{column}_mean"]), wording.interval(best, column)
-            rows.append(
-                (contest.name, wording.settings(best, contest.keys), wording.column_name(column), *scores)
-            )
+            rows.append((contest.name, contest.label(best), wording.column_name(column), *scores))
         else:
             rows.append(
                 (contest.name, "nothing is ranked" if contest.trained else "no trial trained", "", "", "")
             )
     titles = {"data": "key", "best": "key", "score": "note", "mean": "number", "95% interval": "number"}
     columns = [Column(title, [row[i] for row in rows], titles[title]) for i, title in enumerate(titles)]
-    return Table([column for column in columns if any(column.cells)], omitted=results.data_sets - len(rows))
+    return Table([column for column in columns if any(column.cells)], omitted=standings.data_sets - len(rows))
 
 
 def score_table(contest: Contest) -> Table:

@@ -25,32 +25,24 @@ def summarise(trials: pd.DataFrame, design: Design) -> pd.DataFrame:
     data_set = number_groups(table, [key for key in design.data_keys if key in keys])
     scores = trials[[column for column in trials.columns if column.startswith(SCORE_PREFIXES)]].astype(float)
     scores = scores.where(np.isfinite(scores))
+    counts = {"n": np.bincount(config)}
+    for status in "diverged", "failed":
+        counts[f"n_{status}"] = np.bincount(config[trials["status"] == status], minlength=len(table))
+    lost = (counts["n_diverged"] + counts["n_failed"]) / counts["n"]
 
-    n = np.bincount(config)
-    lost = {
-        f"n_{status}": np.bincount(config[(trials["status"] == status).to_numpy()], minlength=len(n))
-        for status in ("diverged", "failed")
-    }
     with np.errstate(over="ignore", invalid="ignore"):  # A trial may end on a finite but enormous loss.
         units = gather_units(trials, config, scores, design)
         described = _describe(scores, config, units)
         comparable = loss_is_comparable(table, data_set)
         metric = _choose_metrics(described, data_set, comparable, design.rank_by)
-        merit = _merit({name: described[f"val_{name}_mean"] for name in set(metric) - {None}}, metric)
+        merit = _merit(described, "val_{}_mean", metric)
         loss = np.where(comparable, described.get("val_loss_mean", 0.0), 0.0)
-        unreliable = (n - np.bincount(config[(trials["status"] == "ok").to_numpy()], minlength=len(n))) / n
-        order = np.lexsort((loss, -merit, unreliable, np.isnan(merit), data_set))
+        order = np.lexsort((loss, -merit, lost, np.isnan(merit), data_set))
+        rank, running = _places(order[~np.isnan(merit[order])], data_set, lost)
+        tied = find_ties(units, _merit(units.scores, "val_{}", metric[units.config]), running, data_set)
 
-        ranked = order[~np.isnan(merit[order])]
-        by_data = pd.Series(unreliable[ranked]).groupby(data_set[ranked])
-        rank = pd.Series(by_data.cumcount().to_numpy() + 1, index=ranked, dtype="Int64")
-        running = ranked[unreliable[ranked] == by_data.transform("first").to_numpy()]
-        columns = {name: units.scores[f"val_{name}"].to_numpy() for name in set(metric) - {None}}
-        tied = find_ties(units, _merit(columns, metric[units.config]), running, data_set)
-
-    verdict = {"rank": rank.reindex(table.index), "tied_with_best": tied, "n": n, **lost}
-    rest = pd.DataFrame(verdict | {"ranked_by": pd.Series(metric, dtype="string")} | described)
-    return pd.concat([table, rest], axis=1).iloc[order].reset_index(drop=True)
+    verdict = {"rank": rank, "tied_with_best": tied, **counts, "ranked_by": pd.Series(metric, dtype="string")}
+    return pd.concat([table, pd.DataFrame(verdict | described)], axis=1).iloc[order].reset_index(drop=True)
 
 
 def members(trials: pd.DataFrame, row: Mapping[str, Any] | pd.Series, design: Design) -> pd.DataFrame:
@@ -68,7 +60,7 @@ def _describe(scores: pd.DataFrame, config: np.ndarray, units: Units) -> dict[st
     grouped = scores.groupby(config)
     means = np.clip(grouped.mean().to_numpy(), grouped.min().to_numpy(), grouped.max().to_numpy())
     deviations, widths = grouped.std().to_numpy(), half_widths(units)
-    described = {}
+    described: dict[str, np.ndarray] = {}
     for column, mean, std, width in zip(scores.columns, means.T, deviations.T, widths.T, strict=True):
         low, high = np.clip([mean - width, mean + width], *bounds(column))
         values = {"mean": mean, "std": std, "ci_low": low, "ci_high": high}
@@ -88,10 +80,25 @@ def _choose_metrics(
     return metric
 
 
-def _merit(columns: Mapping[str, np.ndarray], metric: np.ndarray) -> np.ndarray:
-    """Each row's own metric, signed so that more is better."""
+def _merit(scores: Mapping[str, np.ndarray] | pd.DataFrame, column: str, metric: np.ndarray) -> np.ndarray:
+    """Each row's own metric, on a scale where more is better.
+
+    An error has no ceiling, so it counts by its logarithm. Otherwise a configuration whose errors are a
+    thousand times the best's would tie with it on the strength of their spread.
+    """
     merit = np.full(len(metric), np.nan)
-    for name, values in columns.items():
+    for name in set(metric) - {None}:
+        values = np.asarray(scores[column.format(name)])
+        if np.isinf(bounds(name)).any():
+            error = 1 - values if METRICS[name] else values
+            values = -np.log(np.maximum(error, np.finfo(float).tiny))
         # Equal fractions summed in another order differ in their last bits, and must still tie.
-        merit = np.where(metric == name, values.round(9) if METRICS[name] else -values, merit)
+        merit = np.where(metric == name, values.round(10), merit)
     return merit
+
+
+def _places(ranked: np.ndarray, data_set: np.ndarray, lost: np.ndarray) -> tuple[pd.Series, np.ndarray]:
+    """From configurations in order: every rank, and those that lost no more of their trials than the best."""
+    by_data = pd.Series(lost[ranked], index=ranked).groupby(data_set[ranked])
+    rank = (by_data.cumcount() + 1).astype("Int64").reindex(range(len(lost)))
+    return rank, ranked[lost[ranked] == by_data.transform("first").to_numpy()]

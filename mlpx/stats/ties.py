@@ -9,12 +9,13 @@ import pandas as pd
 from mlpx.stats.intervals import Units
 
 FALSE_WINNER_RATE = 0.05
+ROUNDING = 1e-9  # No standard error is smaller, so scores with no spread can be compared too.
 
 
 def find_ties(units: Units, merit: np.ndarray, order: np.ndarray, data_set: np.ndarray) -> np.ndarray:
     """Whether each configuration is tied with the best of its data set.
 
-    `merit` (U,) is the validation score, signed so that more is better. `order` lists the configurations
+    `merit` (U,) is the validation score, on a scale where more is better. `order` lists the configurations
     that are in the running, by data set and then best first.
     """
     tied = np.zeros(len(units.count), dtype=bool)
@@ -37,8 +38,7 @@ def find_ties(units: Units, merit: np.ndarray, order: np.ndarray, data_set: np.n
     variance = (weight * prior + freedom * variance) / (weight + freedom)
     mean = units.total(merit) / np.maximum(units.count, 1)
     lead = mean[best[tested]] - mean[tested]
-    noise = 1e-9 * np.abs(mean[best[tested]]) + np.finfo(float).tiny ** 0.5  # Rounding is no lead.
-    p = stdtr(weight + freedom, -lead / (np.sqrt(variance) + noise))
+    p = stdtr(weight + freedom, -lead / (np.sqrt(variance) + ROUNDING))
     tied[tested] = ~_step_down(p, data_set[tested], np.bincount(data_set[order]))
     return tied
 

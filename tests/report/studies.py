@@ -86,3 +86,7 @@ def printed(study, **options):
 def said(study, **options):
     """The terminal summary on one line, up to the list of files."""
     return " ".join(printed(study, **options).partition("Saved in")[0].split())
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}

@@ -10,17 +10,13 @@ from markdown_it import MarkdownIt
 
 from mlpx import report
 from mlpx.errors import InputError
-from tests.report.studies import around, averaged, make_study, rates
+from tests.report.studies import around, averaged, contents, make_study, rates
 
 LABELS = ["<script>", "$x$", "=1+1", "a_b|c", "猫と犬", r"[\x]&{#}%~^"]
 
 
 def figure_text(study, name):
     return list(ElementTree.parse(study.path / "figures" / f"{name}.svg").getroot().itertext())
-
-
-def contents(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")

@@ -206,3 +206,19 @@ def test_the_terminal_summary_imports_nothing_heavy():
         "import sys, mlpx.report; print({'matplotlib', 'jinja2', 'scipy.stats', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_cases_name_stands_for_the_keys_that_it_fixes(tmp_path):
+    grid = [("fast", "adam", 0.01, 0.9), ("fast", "adam", 0.1, 0.8), ("plain", "sgd", 0.1, 0.7)]
+    cases = [({"case": case, "optim": name, "optim.lr": lr}, around(score)) for case, name, lr, score in grid]
+    text = said(make_study(tmp_path, cases))
+    assert "is case=fast optim.lr=0.01, with" in text and "adam" not in text
+
+
+def test_one_lucky_late_epoch_is_not_improvement(tmp_path):
+    noisy = (*[0.5, 0.4] * 9, 0.35, 0.5)
+    assert "improving" not in said(make_study(tmp_path, [({}, [0.9])], losses=noisy))
+
+
+def test_a_solved_task_is_not_still_improving(tmp_path):
+    assert "improving" not in said(make_study(tmp_path, [({}, [0.995])], losses=FALLING))

@@ -176,3 +176,10 @@ def test_any_scores_give_one_best_per_data_set_that_ties_with_itself(scores, sha
     best = summary[summary["rank"].eq(1).fillna(False)]
     assert summary["n"].sum() == 12 and best["tied_with_best"].all()
     assert best["data.seed"].tolist() == sorted(set(trials.loc[trials["status"] == "ok", "data.seed"]))
+
+
+@pytest.mark.parametrize("metric", ["rmse", "r2"])
+def test_enormous_errors_do_not_tie_on_the_strength_of_their_spread(metric):
+    errors = np.array([0.48, 0.51, 0.46, 0.50, 0.47, 200, 900, 5000, 400, 150])
+    trials = make_trials(np.zeros((2, 5)), "fold", val_rmse=errors, val_r2=1 - errors**2)
+    assert summary_of(trials, rank_by=metric)["tied_with_best"].tolist() == [True, False]
