@@ -112,7 +112,7 @@ def quantiles(ordered: np.ndarray, shares: float | list[float] | np.ndarray) -> 
 
 
 def far_value(ordered: np.ndarray) -> float | None:
-    """An end of a sorted column that fills many cells and lies far from the rest, as -999 for "no reading"."""
+    """An end of a sorted column that fills many cells, far from the rest, as -999 for "no reading"."""
     for value in ordered[:1].tolist() + ordered[-1:].tolist():
         start, stop = ordered.searchsorted(value), ordered.searchsorted(value, "right")
         rest = ordered[:start] if start else ordered[stop:]

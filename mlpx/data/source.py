@@ -72,7 +72,7 @@ def check_parts(targets: Mapping[str, np.ndarray], wanted: Iterable[str], advice
         if len(targets[part]) < MIN_PART_ROWS:
             sizes = ", ".join(f"{len(targets[name]):,} {name}" for name in PARTS)
             raise InputError(
-                f"The split has too few rows ({sizes}): the {part} part needs {MIN_PART_ROWS} or more. {advice}"
+                f"The split has too few rows ({sizes}): {part} needs {MIN_PART_ROWS} or more. {advice}"
             )
     if targets["train"].min() == targets["train"].max():
         raise InputError(f"Every training row has the same target, so there is nothing to learn. {advice}")

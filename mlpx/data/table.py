@@ -50,7 +50,7 @@ class TableSource(Source):
         super().__init__(spec, table.digest, deepcopy(table.account))
         if table.direction and (spec.repeats or 1) > 1:
             raise InputError(
-                f"data.repeats={spec.repeats} would repeat one and the same split, since the split is ordered. "
+                f"data.repeats={spec.repeats} would repeat the same split, since the split is ordered. "
                 "Use data.folds, or set data.split=random."
             )
         self._table = table

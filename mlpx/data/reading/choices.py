@@ -33,7 +33,7 @@ class Choices:
 
 
 def choose(spec: DataSpec, grid: Grid, exclude: Sequence[str | int], blank: Collection[int]) -> Choices:
-    """Look up every column that the keys name. `blank` are the positions of columns with no name or values."""
+    """Look up every column that the keys name. The `blank` positions have no name and no values."""
     blank = [position for position in blank if position not in (spec.drop or ())]
 
     def find(key: str, column: str | int) -> str:

@@ -46,14 +46,16 @@ class Parser:
         days = np.where(given, to_days(words.texts, form), np.nan)
         if (stray := (given & np.isnan(days))[words.codes]).any():
             text = words.texts[int(words.codes[stray][0])].as_py()
-            self._refuse(name, rows[stray][0], text, f"a date in the format {form}", "or data.date_format")
+            self._refuse(
+                name, rows[stray][0], text, f"a date in the format {form}", "or set data.date_format"
+            )
         return days[words.codes], form
 
     def _refuse(self, name: str, row: int, text: str, wanted: str, advice: str) -> NoReturn:
         raise InputError(
-            f"Row {row} of {self.label} has {text[:60]!r} in column {name!r}, which is not {wanted}. Mend it, "
-            f"or train with data.missing=[{text[:60]!r}], {advice}. If the column holds categories, "
-            "name it in data.categorical."
+            f"Row {row} of {self.label} has {text[:60]!r} in column {name!r}, which is not {wanted}. "
+            f"Mend it, or train with data.missing=[{text[:60]!r}], {advice}. "
+            "If the column holds categories, name it in data.categorical."
         )
 
 
@@ -88,7 +90,7 @@ def gather(
     parser: Parser,
     target: str | None,
 ) -> Gathered:
-    """The columns at `positions`: `numbers` parsed, and the rest as words. Rows need a `target`, if one is named."""
+    """The columns at `positions`: `numbers` parsed, the rest as words. Rows need the `target`, if any."""
     values = {name: array("d") for name in numbers}  # These grow in place.
     texts: dict[str, list[pa.Array]] = {name: [] for name in positions if name not in values}
     rows, total = [], 0

@@ -43,7 +43,7 @@ def present(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
 
 
 def fitting_formats(texts: pa.Array, preferred: str | None) -> list[str]:
-    """The formats that most of these distinct texts might be in; only the `preferred` one if it is among them."""
+    """The formats that most of these texts might be in; only the `preferred` one if it is among them."""
     sample = texts.take(np.unique(np.linspace(0, len(texts) - 1, min(SAMPLE, len(texts)), dtype=int)))
 
     def share(form: str) -> float:

@@ -45,7 +45,8 @@ def _gather(
     given: Any, reading: Reading, target: str, account: Account, answered: bool, group: str | None = None
 ) -> tuple[Gathered, Parser]:
     layout = Layout(
-        known=reading.names if reading.header else (),
+        known=reading.names,
+        header=None if reading.header or "number" in reading.kinds.values() else False,
         likely_sheet=reading.sheet,
         likely_charset=reading.charset,
         likely_separator=reading.separator,
@@ -81,12 +82,7 @@ def _inputs(gathered: Gathered, parser: Parser, reading: Reading) -> Inputs:
 def _positions(grid: Grid, reading: Reading, target: str, needed: list[str]) -> dict[str, int]:
     """Where the training columns are: by name if both tables have names, and otherwise in their old order."""
     exact = {name: position for position, name in enumerate(grid.names)}
-    numbered = (
-        grid.header
-        and all(name.isdecimal() for name in grid.names)
-        and not exact.keys().isdisjoint(reading.names)
-    )
-    if grid.header and reading.header:
+    if grid.header and (reading.header or exact.keys() <= set(reading.names)):
         folded = {name.casefold(): position for name, position in exact.items() if name not in reading.names}
         found = {name: exact.get(name, folded.get(name.casefold(), -1)) for name in reading.names}
         if absent := [name for name in needed if found[name] < 0]:
@@ -95,8 +91,6 @@ def _positions(grid: Grid, reading: Reading, target: str, needed: list[str]) -> 
                 f"Its columns are {listed(map(repr, grid.names), 20)}."
             )
         return {name: position for name, position in found.items() if position >= 0}
-    if numbered and exact.keys() >= set(needed) and grid.names != list(map(str, range(len(exact)))):
-        return exact
     orders = reading.names, [name for name in reading.names if name != target], list(reading.kinds)
     for order in orders:
         if len(order) == len(grid.names) and set(needed) <= set(order):

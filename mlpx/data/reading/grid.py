@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """What is known of a file beforehand. `known` are names in its header; `likely_*` are only tried first."""
+    """What is known of a file beforehand. `known` are names in its header; `likely_*` are only hints."""
 
     known: Collection[str] = ()
     sheet: str | int | None = None
@@ -54,7 +54,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Grid:
-    """An open table. `form` says what it was taken for. Only cells that people lay out have a `text` or `sheet`."""
+    """An open table. `form` says what it was taken for. A DataFrame or Parquet has no `text` or `sheet`."""
 
     label: str
     form: str
@@ -73,7 +73,7 @@ class Grid:
 @contextmanager
 def open_grid(given: Any, layout: Layout) -> Iterator[Grid]:
     """Open a Path, a DataFrame or an array. Whatever goes wrong in reading it becomes an InputError."""
-    label = str(given) if isinstance(given, Path) else "the data"
+    label = given.name if isinstance(given, Path) else "the data"
     try:
         grid = _open_file(given, layout) if isinstance(given, Path) else _open_frame(given, label)
         check_size(label, 0, len(grid.names))
@@ -110,7 +110,7 @@ def _open_parquet(path: Path) -> Grid:
 
     names = unique_names(parquet.read_schema(path).names)
     check_size(str(path), parquet.read_metadata(path).num_rows, len(names))
-    return Grid(str(path), "Parquet", names, True, _numbered(blocks(), 1))
+    return Grid(path.name, "Parquet", names, True, _numbered(blocks(), 1))
 
 
 def _open_text(path: Path, layout: Layout) -> Grid:
@@ -123,7 +123,7 @@ def _open_text(path: Path, layout: Layout) -> Grid:
     mark = layout.separator or find_separator(path, charset, layout.skip_rows or 0, layout.likely_separator)
     text = Text(path, charset, SEPARATORS.get(mark, mark))
     name = {mark: name for name, mark in SEPARATORS.items()}.get(text.separator[0], repr(text.separator))
-    return _lay_out(str(path), f"{name}-separated {charset.replace('_', '-')}", text.rows, layout, text)
+    return _lay_out(path.name, f"{name}-separated {charset.replace('_', '-')}", text.rows, layout, text)
 
 
 def _open_workbook(path: Path, layout: Layout) -> Grid:
@@ -135,9 +135,9 @@ def _open_workbook(path: Path, layout: Layout) -> Grid:
                 )
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
         sheet = _choose_sheet(book, layout)
-        rows = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
         others = f" of {len(book.sheet_names)} (data.sheet)" if len(book.sheet_names) > 1 else ""
-    return replace(_lay_out(str(path), f"sheet {sheet!r}{others}", lambda: iter(rows), layout), sheet=sheet)
+    return replace(_lay_out(path.name, f"sheet {sheet!r}{others}", lambda: iter(rows), layout), sheet=sheet)
 
 
 def _choose_sheet(book: CalamineWorkbook, layout: Layout) -> str:
@@ -152,7 +152,7 @@ def _choose_sheet(book: CalamineWorkbook, layout: Layout) -> str:
         return sheet
 
     def promise(name: str) -> tuple[int, bool, int]:
-        sheet = book.get_sheet_by_name(name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         head = sheet.to_python(nrows=HEAD_ROWS)
         hits = max((len({clean(cell) for cell in row} & set(layout.known)) for row in head), default=0)
         return hits, name == layout.likely_sheet, min(sheet.height, HEAD_ROWS)

@@ -45,10 +45,14 @@ def find_start(head: Head, known: Collection[str], aligned: bool) -> tuple[int, 
     usual = median_low(_filled(row) for row in head if any(row))
     rows = [i for i, row in enumerate(head) if any(row) and (len(row) == width or not aligned)]
     full = [i for i in rows if _filled(head[i]) >= max(min(2, usual), usual / 2)] or rows
+    listed = [name for name in known if name in head[full[0]]]
+    if list(head[full[0]]) == listed and len(listed) >= max(4, len(known) - 1):
+        return full[0], True  # Even if the names are numbers.
     wanted = {name.casefold() for name in known if not name.isdecimal()}
     hits = {i: len(wanted & {name.casefold() for name in unique_names(head[i])}) for i in full[:30]}
     if any(hits.values()):
-        return max(hits, key=lambda i: (hits[i], _filled(head[i]))), True
+        best = [i for i in hits if hits[i] == max(hits.values())]  # A title or a cell may hold a name too.
+        return max(best, key=lambda i: (_is_header(head[i], head[i + 1 :]), _filled(head[i]))), True
     start = full[0]
     for below in full[1:]:  # A subtitle may be wide enough to pass for a header, but the header is wider.
         if _filled(head[below]) <= _filled(head[start]) or not _is_header(head[below], head[below + 1 :]):

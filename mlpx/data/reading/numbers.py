@@ -19,14 +19,13 @@ DECORATIONS = (
     ("−", "-"),
     (r"\s*[$€£¥₹%]\s*", ""),
     (r"^\((.*)\)$", r"-\1"),
-    (r"(\d)[ '’\x{a0}\x{202f}\x{2009}](\d{3})", r"\1\2"),
-    (r"(\d)[ '’\x{a0}\x{202f}\x{2009}](\d{3})", r"\1\2"),  # Again, since neighbouring groups overlap.
+    (r"^(.+)-$", r"-\1"),
+    (r"(\d)[ '’](\d{3})", r"\1\2"),
+    (r"(\d)[ '’](\d{3})", r"\1\2"),  # Again, since neighbouring groups overlap.
 )
 GROUPING = {".": ",", ",": "."}
-PATTERNS = {
-    mark: rf"[-+]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?"
-    for mark, group in GROUPING.items()
-}
+NUMBER = r"[-+]?((\d+|[1-9]\d{0,2}([G]\d{2,3})*[G]\d{3})([M]\d*)?|[M]\d+)(e[-+]?\d+)?"
+PATTERNS = {mark: NUMBER.replace("M", mark).replace("G", group) for mark, group in GROUPING.items()}
 
 
 def among(texts: pa.Array, words: Collection[str]) -> np.ndarray:
@@ -74,8 +73,9 @@ def _floats(cells: pa.Array) -> np.ndarray:
 
 
 def _undecorated(texts: pa.Array) -> pa.Array:
-    if matches(texts, r"[^−$€£¥₹%( '’\x{a0}\x{202f}\x{2009}]*").all():
+    if matches(texts, r"-?[\w.,]*").all():
         return texts
+    texts = pc.utf8_normalize(texts, "NFKC")  # Plain digits and spaces for wide and narrow ones.
     for pattern, replacement in DECORATIONS:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
     return texts

@@ -50,7 +50,7 @@ def is_constant(column: np.ndarray | Labels) -> bool:
 
 
 def is_identifier(name: str, first: bool, column: np.ndarray | Labels) -> bool:
-    """Whether a column names or numbers the rows, or is free text. In a sorted file it would give the class away."""
+    """Whether a column is free text or names the rows, which in a sorted file gives the class away."""
     if isinstance(column, Labels):
         counts = np.bincount(column.codes)[[level != "" for level in column.levels]]
         return len(counts) >= ID_ROWS and 2 * len(counts) > counts.sum()

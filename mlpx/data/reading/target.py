@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpx.data.account import Account, counted, listed
+from mlpx.data.account import Account, listed
 from mlpx.data.features import far_value
 from mlpx.data.reading.cells import Words, matches
 from mlpx.data.reading.columns import Gathered, Parser
@@ -47,9 +47,10 @@ class Target:
         absent = _absent(words, self.gaps, parser)
         indices = np.where(absent, np.nan, places.fill_null(-1).to_numpy())[words.codes]
         if (new := indices < 0).any():
+            label = words.texts[int(words.codes[new][0])].as_py()
             raise InputError(
-                f"Row {rows[new][0]} of {parser.label} has the class {words.texts[int(words.codes[new][0])].as_py()!r}, "
-                f"which data.path lacks. Its classes are {listed(map(repr, self.classes.values()))}. "
+                f"Row {rows[new][0]} of {parser.label} has the class {label!r}, which data.path lacks. "
+                f"Its classes are {listed(map(repr, self.classes.values()))}. "
                 "Mend the label, or name it in data.missing to leave such rows out."
             )
         return indices
@@ -58,7 +59,7 @@ class Target:
 def understand_target(
     name: str, gathered: Gathered, parser: Parser, spec: DataSpec, trusted: bool, account: Account
 ) -> Target:
-    """Decide between labels and amounts. A `trusted` column may hold a far-out value many times."""
+    """Decide between labels and amounts. In a `trusted` column far-out values and words like NA are real."""
     words, decimal = gathered.words[name], parser.decimals.get(name, ".")
     numbers, strays = tally(words, decimal, parser.missing)
     codes = matches(words.texts, r"0\d+").any()  # Such as 007.
@@ -71,7 +72,8 @@ def understand_target(
             _refuse_far_value(name, amounts)
         if task == "regression" or not _looks_like_labels(name, amounts, account):
             return Target(name, {}, MISSING_WORDS, True)
-    gaps = MISSING_WORDS if len(numbers) > 1 and not len(strays) and not codes else NO_ANSWER
+    all_numbers = len(numbers) > 1 and not len(strays) and not codes
+    gaps = MISSING_WORDS if all_numbers and not trusted else NO_ANSWER
     labelled = Words(words.codes[~_absent(words, gaps, parser)[words.codes]], words.texts)
     return Target(
         name, _classes(name, labelled, decimal, bool(spec.ignore_case), account), gaps, bool(spec.ignore_case)
@@ -85,7 +87,7 @@ def _absent(words: Words, gaps: frozenset[str], parser: Parser) -> np.ndarray:
 def _refuse_far_value(name: str, amounts: np.ndarray) -> None:
     if (far := far_value(amounts)) is not None:
         raise InputError(
-            f"The target {name!r} is {far:g} in {counted(np.count_nonzero(amounts == far), 'row')}, far from its "
+            f"The target {name!r} is {far:g} in {np.count_nonzero(amounts == far):,} rows, far from its "
             f"other values. If that means missing, add it as in data.missing=[{far:g}]. "
             f"If it is real, set data.keep=[{name!r}]."
         )

@@ -54,7 +54,9 @@ class Text:
         charset = "utf8" if self.charset == "utf_8" else self.charset  # Arrow's name for its own.
         options = (
             arrow_csv.ReadOptions(column_names=names, skip_rows=start, encoding=charset, block_size=size),
-            arrow_csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
+            arrow_csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
@@ -84,7 +86,7 @@ def find_charset(path: Path, legacy: str = "cp1252") -> str:
 def find_separator(path: Path, charset: str, skip: int, likely: str | None) -> str:
     """The separator that cuts the most rows into the same number of cells."""
     lines = _head(path, charset, skip + HEAD_ROWS)[skip:]
-    if any("\0" in line for line in lines):
+    if 2 * sum("\0" in line for line in lines) > len(lines):
         raise InputError(
             f"{path} is not a text table, a workbook or Parquet. If it is text, set data.charset."
         )

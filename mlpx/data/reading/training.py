@@ -82,7 +82,7 @@ def _check_layout_keys(spec: DataSpec, grid: Grid) -> None:
 def _gather(
     spec: DataSpec, grid: Grid, exclude: Sequence[str | int], account: Account
 ) -> tuple[Choices, Gathered, Parser, str]:
-    """Read the columns that matter, telling from the first batch which hold numbers, and their decimal mark."""
+    """Read the columns that matter. The first batch shows which hold numbers, and the decimal mark."""
     batches = tidy_batches(grid, account)
     first = next(batches)
     unnamed = (position for position, name in enumerate(grid.names) if name == str(position))

@@ -1,0 +1,162 @@
+"""Encodings are fitted to training rows alone, and read later files as the training file was read."""
+
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlpx.data import Encoding, read_inputs
+from mlpx.errors import InputError
+from tests.data.tables import ROOT, in_memory, read, sample, text_of, write
+
+METHODS = ["standard", "robust", "quantile", "piecewise"]
+FRAME = sample()
+
+
+def encode(source, given):
+    encoding = Encoding.from_json(json.loads(json.dumps(source.encoding().to_json(), allow_nan=False)))
+    return encoding.apply(read_inputs(given, encoding))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("target", ["label", "delta"])
+def test_held_out_rows_change_nothing_that_is_fitted(method, target):
+    frame = FRAME.assign(flat=1.0)
+    before = in_memory(frame, encoding=method, target=target)
+    held = np.hstack([before.rows()["test"], before.rows()["val"][:3]])
+    frame.loc[held, ["price", "flat"]] = np.resize([1e9, np.nan, -5.0], (len(held), 2))
+    frame.loc[held, "city"] = [f"new {row}" for row in held]
+    frame.loc[held, "delta"] += 1
+    after = in_memory(frame, encoding=method, target=target)
+    assert after.encoding().features == before.encoding().features
+    assert after.encoding().target_mean == before.encoding().target_mean
+    np.testing.assert_array_equal(after.dataset().parts["train"].x, before.dataset().parts["train"].x)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_awkward_numbers_give_finite_and_useful_inputs(method):
+    frame = FRAME.assign(once=[5.0] + [0.0] * 59, large=1e12 + FRAME.delta, wild=[1e30, *FRAME.delta[1:]])
+    source = in_memory(frame, encoding=method, folds=3)
+    for split in source.splits:
+        dataset, names = source.dataset(*split), source.encoding(*split).input_names
+        assert dataset.shape == source.shape(*split)
+        for x, _ in dataset.parts.values():
+            assert x.dtype == np.float32 and x.flags.c_contiguous and np.abs(x).max() <= 5
+        assert all(
+            np.ptp(np.sort(dataset.parts["train"].x[:, names.index(n)])[1:-1]) > 1 for n in ("large", "wild")
+        )
+
+
+def test_each_method_gives_its_textbook_values():
+    values = np.array([8.0, 0, 1, 2, 3, 4, 5, 6, 7])
+    frame = pd.DataFrame({"v": values, "label": list("ababababa")})
+
+    def inputs(method):
+        return (
+            in_memory(frame, encoding=method, bins=2, val_fraction=0, test_fraction=0)
+            .dataset()
+            .parts["train"]
+            .x
+        )
+
+    z = (values - 4) / 4
+    np.testing.assert_allclose(inputs("standard")[:, 0], (values - 4) / values.std(), atol=1e-6)
+    np.testing.assert_allclose(inputs("robust")[:, 0], z / np.sqrt(1 + z**2 / 9), atol=1e-6)
+    np.testing.assert_allclose(inputs("quantile")[[0, 5], 0], [1.593219, 0], atol=1e-6)
+    np.testing.assert_allclose(inputs("piecewise")[[3, 7], 1:], [[0.5, 0], [1, 0.5]])
+
+
+def test_rare_categories_share_one_input():
+    source = in_memory(sample(3000).assign(city=[f"c{row % 500}" for row in range(3000)]))
+    assert source.shape().inputs == 2 + 64 + 1
+    assert (source.dataset().parts["test"].x[:, 2:].sum(1) == 1).all()
+
+
+LATER = {
+    "as it was": FRAME,
+    "other order": FRAME.iloc[:, ::-1],
+    "extra columns": FRAME.assign(note="x"),
+    "no target": FRAME.drop(columns="label"),
+    "blank target": FRAME.assign(label=None),
+    "other case": FRAME.assign(city=FRAME.city.str.upper()).rename(columns=str.title),
+    "no header": FRAME.to_csv(index=False, header=False),
+    "other habits": text_of(FRAME, ";").replace(".", ",").encode("cp1252"),
+}
+
+
+@pytest.mark.parametrize("form", LATER)
+def test_a_later_file_gives_the_inputs_that_were_scored(tmp_path, form):
+    source = in_memory(FRAME)
+    x = encode(source, write(tmp_path, LATER[form]))
+    np.testing.assert_array_equal(x[source.rows()["test"]], source.dataset().parts["test"].x)
+
+
+@pytest.mark.parametrize("rows", [1, 60])
+@pytest.mark.parametrize("with_target", [True, False])
+@pytest.mark.parametrize("header", [True, False])
+def test_a_file_with_no_names_is_matched_by_position(tmp_path, rows, with_target, header):
+    frame = FRAME.assign(more=FRAME.delta**2)[["label", "price", "delta", "more", "city"]].set_axis(
+        range(5), axis=1
+    )
+    source = read(tmp_path, frame.to_csv(index=False, header=False), target=0)
+    later = frame.iloc[:rows, 1 - with_target :]
+    expected = encode(source, frame)[:rows]
+    np.testing.assert_array_equal(
+        encode(source, write(tmp_path, later.to_csv(index=False, header=header))), expected
+    )
+    np.testing.assert_array_equal(encode(source, later.to_numpy()), expected)
+
+
+def test_a_new_category_or_a_new_gap_still_gives_a_row(tmp_path):
+    x = encode(in_memory(FRAME), write(tmp_path, "price,delta,city\n,?,Oslo\n"))
+    assert x.tolist() == [[0, 0, 0, 0, 0]]
+
+
+def test_codes_stay_categories_however_a_later_file_stores_them():
+    frame = FRAME.assign(city=[10, 20, 30] * 20)
+    source = in_memory(frame, categorical=["city"])
+    np.testing.assert_array_equal(
+        encode(source, frame.assign(city=frame.city.map("{:.1f}".format))), encode(source, frame)
+    )
+
+
+def test_a_missing_input_column_is_named(tmp_path):
+    with pytest.raises(InputError, match="lacks 'delta'"):
+        encode(in_memory(FRAME), write(tmp_path, FRAME.drop(columns="delta")))
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda stored: stored.pop("features"),
+        lambda stored: stored.update(target_scale="big"),
+        lambda stored: stored["features"].pop(),
+        lambda stored: stored["features"][0].update(scale=0),
+        lambda stored: stored["features"][0].update(column="other"),
+        lambda stored: stored["reading"].update(missing=[[]]),
+        lambda stored: stored["reading"]["kinds"].update(city="number"),
+    ],
+)
+def test_a_damaged_encoding_is_refused(damage):
+    stored = in_memory(FRAME).encoding().to_json()
+    damage(stored)
+    with pytest.raises(InputError, match="damaged"):
+        Encoding.from_json(stored)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_documented_example_applies_an_encoding(method):
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tables.md").read_text(), re.S)
+    frame = FRAME.assign(
+        delta=FRAME.delta.where(FRAME.index > 9),
+        price=FRAME.price.where(FRAME.index < 50, -999),
+        city=["Oslo", "Bern", "Riga", *[None] * 7, *FRAME.city[10:]],
+        day=pd.date_range("2023-01-01", periods=60, freq="7h"),
+    )
+    source, scope = in_memory(frame, encoding=method, split="random"), {}
+    exec(code, scope)
+    np.testing.assert_allclose(
+        scope["encode"](frame, source.encoding().to_json()), encode(source, frame), atol=1e-6
+    )
