@@ -74,17 +74,9 @@ def reproduce(
 
 def _other_causes(manifest: Manifest) -> list[str]:
     """Why training itself gave other numbers."""
-    now = {
-        "versions": environment.versions(),
-        "hardware": environment.hardware({config.device for config in manifest.configurations}),
-    }
-    causes = [
-        f"Likely cause: {kind}. {name} was {was}, and is now {current[name]}."
-        for command in manifest.commands
-        for kind, current in now.items()
-        for name, was in getattr(command, kind).items()
-        if current.get(name, was) != was
-    ]
+    devices = {config.device for config in manifest.configurations}
+    if changes := environment.changes(manifest.commands, devices):
+        return [f"Likely cause: {change}." for change in changes]
     factory = any(config.model.factory for config in manifest.configurations)
     suspect = "the code of model.factory has changed" if factory else "the manifest or the store was edited"
-    return list(dict.fromkeys(causes)) or [f"The data, versions and hardware match. Likely cause: {suspect}."]
+    return [f"The data, versions and hardware match. Likely cause: {suspect}."]

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from shlex import quote
 from typing import NamedTuple
 
+import pandas as pd
 from rich.console import Console
 
 from mlpx import report
@@ -29,7 +31,7 @@ class Outcome(NamedTuple):
 
 def run(plan: Plan, frames: Frames | None = None, console: Console | None = None) -> Outcome:
     """Train what the plan's study lacks, and write its files. `frames` holds data passed from Python."""
-    folder = Folder(plan.options.out.expanduser() if plan.options.out else new_folder())
+    folder = Folder(plan.options.out or new_folder())
     workers, screen = plan.options.workers or available_cores(), Screen(console)
     with folder.opened() as manifest:
         trainer = Trainer(Sources(manifest, folder.path, frames), Local(workers), workers, screen)
@@ -41,9 +43,8 @@ def run(plan: Plan, frames: Frames | None = None, console: Console | None = None
                 report.write(study)
     if console is not None:
         report.show(study, console)
-    for command in manifest.unfinished(folder.path):
-        screen.say(f"The tables lack trials of an interrupted command. To add them, run: {command}", "yellow")
-    return Outcome(study, _judge(session, ids))
+    _say_what_is_behind(session)
+    return Outcome(study, _judge(session, study.trials, ids))
 
 
 @contextmanager
@@ -57,17 +58,21 @@ def _saying_how_to_resume(session: Session) -> Iterator[None]:
         raise
 
 
-def _judge(session: Session, ids: list[str]) -> int:
+def _say_what_is_behind(session: Session) -> None:
+    say, path = session.trainer.screen.say, session.folder.path
+    for command in session.manifest.unfinished(path):
+        say(f"The tables lack trials of an interrupted command. To add them, run: {command}", "yellow")
+    if session.store.has_grown and not session.plan.options.report and (path / "report.html").exists():
+        say(f"report.html lacks the new trials. To add them, run: mlpx report {quote(str(path))}", "yellow")
+
+
+def _judge(session: Session, trials: pd.DataFrame, ids: list[str]) -> int:
     """Say what went wrong with the command's own trials, and give the exit status."""
     say, records = session.trainer.screen.say, session.store.records
     errors = Counter(error for trial_id in ids if (error := records[trial_id].results.error) is not None)
     for error, count in errors.most_common(ERRORS_SHOWN):
         say(f"{count:,} of the trials failed, and will train again on the next run: {error}", "red")
-    groups = {id(records[trial_id]): records[trial_id] for trial_id in ids}.values()
-    statuses = {
-        one: status for group in groups for one, status in zip(group.ids, group.results.status, strict=True)
-    }
-    all_diverged = all(statuses[trial_id] == "diverged" for trial_id in ids)
+    all_diverged = bool((trials.loc[trials["trial"].isin(ids), "status"] == "diverged").all())
     if all_diverged and session.plan.hint:
         say(session.plan.hint)
     return int(bool(errors) or all_diverged)

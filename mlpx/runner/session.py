@@ -10,12 +10,12 @@ from mlpx.runner.training import Trainer
 from mlpx.spec.plan import Plan
 from mlpx.spec.trial import Trial
 from mlpx.study import Study, environment, trust_factories
+from mlpx.study.average import AVERAGE
 from mlpx.study.files import write_json
 from mlpx.study.folder import Folder
 from mlpx.study.manifest import Batch, Command, Configuration, Data, Manifest
 from mlpx.study.manifest_json import write_manifest
 from mlpx.study.store import Store
-from mlpx.study.study import AVERAGE
 from mlpx.study.tables import write_tables
 
 ACCOUNTS_SHOWN = 3
@@ -35,6 +35,7 @@ class Session:
         self.store.load()
         self.command = _enter_command(manifest, list(plan.command))
         self.started = False
+        self._devices = {trial.config.device for trial in plan.trials}
         manifest.rank_by = plan.options.rank_by or manifest.rank_by
         manifest.average = plan.options.average
 
@@ -52,13 +53,10 @@ class Session:
         if not self.started:
             self.folder.claim()
             self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
+            self._show_resumption(len(ids), len(missing))
         self._save()
         self.started = True
         store.create()
-        if len(missing) < len(ids):
-            self.trainer.screen.say(
-                f"The study already holds {len(ids) - len(missing):,} of these {len(ids):,} trials."
-            )
         keep = keeps_all_weights(manifest)
         self.trainer.train(jobs, lambda job, results: store.commit(job.ids, results, keep), store.checkpoint)
         return ids
@@ -101,11 +99,22 @@ class Session:
                 f"The manifest describes {len(accounts) - ACCOUNTS_SHOWN:,} more data sets."
             )
 
+    def _show_resumption(self, asked: int, missing: int) -> None:
+        say = self.trainer.screen.say
+        if missing < asked:
+            say(f"The study already holds {asked - missing:,} of these {asked:,} trials.")
+        if missing and self.store.records:
+            for change in environment.changes(self.manifest.commands, self._devices):
+                say(
+                    f"New trials may round otherwise than the old ones did, for a change of {change}.",
+                    "yellow",
+                )
+
     def _save(self) -> None:
         """Write the manifest. A command is remembered with the machine that last trained for it."""
         if self.store.has_grown or not self.command.versions:
             self.command.versions = environment.versions()
-            self.command.hardware = environment.hardware({trial.config.device for trial in self.plan.trials})
+            self.command.hardware = environment.hardware(self._devices)
         self.manifest.seconds = self.store.seconds
         write_manifest(self.manifest, self.folder.path)
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from mlpx.data import Loader, Source
+from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
-from mlpx.study.manifest import Data, Location, Manifest
+from mlpx.study.files import as_typed
+from mlpx.study.manifest import Data, Location, Manifest, Split
 
 Frames = Mapping[str, Any]
 
@@ -45,7 +47,7 @@ class Sources:
         ):
             if given is None:
                 continue
-            path = Path(os.path.expanduser(given))  # noqa: PTH111  Path's own raises for an unknown ~name.
+            path = as_typed(given)
             if not names or (len(names) > 1 and not path.is_dir()):
                 advice = "Give the folder that holds them." if names else "Leave it out."
                 raise InputError(
@@ -75,14 +77,15 @@ class Sources:
         spec = typed if typed in self._manifest.data else self._known_name(typed, source)
         for name, given in (spec.path, typed.path), (spec.test_path, typed.test_path):
             if name and given and not given.startswith("memory:"):
-                self._locate(name, Path(given).expanduser())
+                self._locate(name, as_typed(given))
         if spec not in self._manifest.data:
-            found = source.digest, source.task, source.majority_share, _shapes(source), source.account
-            self._manifest.data[spec] = Data(spec, *found)
-        data = self._manifest.data[spec]
-        if data not in self._loaded:
-            self._keep(data, source)
-        return data
+            data = Data(
+                spec, source.digest, source.task, source.majority_share, _shapes(source), source.account
+            )
+            self._manifest.data[spec], self._loaded[data] = data, source
+        elif self._manifest.data[spec] not in self._loaded:
+            self._keep(self._manifest.data[spec], source)
+        return self._manifest.data[spec]
 
     def _known_name(self, spec: DataSpec, source: Source) -> DataSpec:
         """A file that the study knows by another name keeps that name: it has only moved."""
@@ -92,7 +95,7 @@ class Sources:
         return spec
 
     def _keep(self, data: Data, source: Source) -> None:
-        if source.digest != data.digest or source.splits != list(data.shapes):
+        if (source.digest, source.task, _shapes(source)) != (data.digest, data.task, data.shapes):
             named = f"data.path={data.spec.path}" if data.spec.path else f"data={data.spec.name}"
             swept = len(_targets([*self._manifest.data, source.spec]).get(data.spec.path, ())) > 1
             also = " (or a column that was an input is now a swept target)" if swept else ""
@@ -120,7 +123,7 @@ class Sources:
         )
 
 
-def _shapes(source: Source) -> dict[tuple[int, int], Any]:
+def _shapes(source: Source) -> dict[Split, Shape]:
     return {split: source.shape(*split) for split in source.splits}
 
 

@@ -2,10 +2,11 @@
 
 import platform
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from llvmlite.binding import get_host_cpu_name
 
+from mlpx.study.manifest import Command
 from mlpx.version import __version__
 
 LIBRARIES = (
@@ -35,3 +36,16 @@ def hardware(devices: Collection[str]) -> dict[str, str]:
 
         found["gpu"] = torch.cuda.get_device_name()
     return found
+
+
+def changes(commands: Iterable[Command], devices: Collection[str]) -> list[str]:
+    """What differs between this machine and those that the commands ran on."""
+    now = {"versions": versions(), "hardware": hardware(devices)}
+    found = (
+        f"{kind}: {name} was {was}, and is now {current[name]}"
+        for command in commands
+        for kind, current in now.items()
+        for name, was in getattr(command, kind).items()
+        if current.get(name, was) != was
+    )
+    return list(dict.fromkeys(found))

@@ -9,11 +9,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mlpx.errors import InputError
+from mlpx.study.average import AVERAGE
 from mlpx.study.files import PARTIAL
 from mlpx.study.manifest import Manifest
 from mlpx.study.manifest_json import MANIFEST, read_manifest
 from mlpx.study.store import SHELVES, STORE
-from mlpx.study.study import AVERAGE
 from mlpx.study.tables import TABLES
 from mlpx.version import __version__
 

@@ -20,6 +20,9 @@ MANIFEST = "manifest.json"
 
 COUNT = range(2**63)
 KEYS = frozenset(key for names in FIELDS.values() for key in names) | {"device"}
+SPLIT = dict.fromkeys(("fold", "repeat", "val", "test"), COUNT) | dict.fromkeys(
+    ("inputs", "outputs", "train"), COUNT[1:]
+)
 ACCOUNT = {
     "lines": [str],
     "notes": [str],
@@ -42,7 +45,7 @@ SHAPE = {
             "digest": str,
             "task": str,
             "majority_share": Number,
-            "splits": [dict.fromkeys(("fold", "repeat", *Shape._fields), COUNT)],
+            "splits": [SPLIT],
             "account": ACCOUNT,
         }
     ],
@@ -165,6 +168,8 @@ def _add_configuration(manifest: Manifest, one: dict[str, Any], stored: dict[str
     for batch, seeds in one["seeds"].items():
         expect(int(batch), range(len(manifest.batches)), "a configuration's batch")
         for seed in seeds:
+            if seed in configuration.seeds:
+                raise ValueError("a trial is listed twice")
             manifest.add(configuration, seed, int(batch))
     if not configuration.seeds:
         raise ValueError("a configuration has no seeds")

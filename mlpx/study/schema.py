@@ -35,4 +35,5 @@ def _expect_members(value: dict[str, Any], shape: dict[Any, Any], where: str) ->
 def _fits(value: Any, shape: Any) -> bool:
     if isinstance(shape, range):
         return type(value) is int and value in shape
-    return isinstance(value, shape)
+    too_large = shape == Number and isinstance(value, int) and abs(value) >= 2**63  # NumPy could not hold it.
+    return isinstance(value, shape) and not too_large

@@ -15,24 +15,14 @@ from mlpx.errors import InputError
 from mlpx.spec.trial import Trial
 from mlpx.stats import Design, summarise
 from mlpx.stats.summary import SCORE_PREFIXES
+from mlpx.study.average import read_average
 from mlpx.study.columns import cell, design_of
-from mlpx.study.files import read_json, reading
+from mlpx.study.files import as_typed, read_json, reading
 from mlpx.study.manifest import Entry, Manifest
 from mlpx.study.manifest_json import MANIFEST, read_manifest
-from mlpx.study.schema import Number, expect
 from mlpx.study.store import STATUSES, Store, read_weights
 from mlpx.study.tables import Tables, join_trials
 
-AVERAGE = "average.json"
-AVERAGE_SHAPE = {
-    "where": {str: str | Number | None},
-    "members": {str: Number},
-    "scores": {str: Number | None},
-    "classes?": [str],
-    "confusion?": [[Number]],
-    "scatter?": {"actual": [Number], "predicted": [Number]},
-    "boundary?": {"x": [Number], "y": [Number], "value": [[Number]], "points": {str: list}, "names": [str]},
-}
 TYPES = {"trial": pa.string(), "status": pa.string()} | dict.fromkeys(
     ("epochs", "best_epoch", "epoch", "layer"), pa.int64()
 )
@@ -48,7 +38,7 @@ class Study:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Study":
-        folder = Path(path).expanduser()
+        folder = as_typed(path)
         contents = read_manifest(folder)
         if not contents.tables:
             commands = contents.unfinished(folder) or [contents.commands[-1].line(folder)]
@@ -116,15 +106,7 @@ class Study:
     @cached_property
     def average(self) -> list[dict[str, Any]]:
         """For each data set, the trials that validation selected and how their average scores."""
-        models = read_json(self.path / AVERAGE)
-        with reading(self.path / AVERAGE):
-            expect(models, [AVERAGE_SHAPE], "average")
-            if not all(
-                model["members"] and model["members"].keys() <= self.contents.trials.keys()
-                for model in models
-            ):
-                raise ValueError("its members are not this study's trials")
-        return models
+        return read_average(self.path, self.contents.trials)
 
     def trial(self, trial_id: str) -> Trial:
         return self._entry(trial_id).trial

@@ -84,7 +84,7 @@ def test_numbers_from_another_machine_are_blamed_on_what_differs(study, kind, na
     manifest["commands"][0][kind][name] = "ancient"
     (study.path / "manifest.json").write_text(json.dumps(manifest))
     text = explanation(study.path)
-    assert f"{kind}. {name} was ancient" in text and "edited" not in text
+    assert f"{kind}: {name} was ancient" in text and "edited" not in text
 
 
 @pytest.mark.parametrize(("moved", "study"), [("project", "moved/study"), ("project/study", "moved")])

@@ -236,6 +236,15 @@ def test_another_version_of_mlpx_does_not_add_to_a_study(tmp_path):
         sweep(tmp_path, "seed=1")
 
 
+def test_extending_warns_of_a_new_machine_and_of_a_stale_report(tmp_path):
+    manifest, console = sweep(tmp_path).study.manifest, log()
+    manifest["commands"][0]["hardware"]["cpu"] = "abacus"
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
+    (tmp_path / "report.html").touch()
+    sweep(tmp_path, "seed=1", console=console)
+    assert "cpu was abacus" in console.file.getvalue() and "report.html lacks" in console.file.getvalue()
+
+
 @pytest.mark.parametrize("again", ["data.seed=0", "data.seed=1", "data.path=./data.csv"])
 def test_a_changed_data_file_is_refused(tmp_path, monkeypatch, again):
     monkeypatch.chdir(tmp_path)

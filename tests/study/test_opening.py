@@ -58,7 +58,9 @@ def test_a_study_of_format_1_opens_whole():
         encoding = study.encoding(trial)
         x = encoding.apply(read_inputs(flowers(), encoding))
         answers = backends.outputs(study.trial(trial).config, study.weights(trial), x).argmax(axis=1)
-        assert np.mean(np.array(encoding.classes)[answers] == flowers()["kind"]) > 0.7
+        row = study.trials.set_index("trial").loc[trial]
+        right = sum(row[f"{part}_accuracy"] * row[f"rows_{part}"] for part in ("train", "val", "test"))
+        assert np.sum(np.array(encoding.classes)[answers] == flowers()["kind"]) == round(right)
 
 
 def test_an_opened_study_equals_the_one_that_the_run_returned(tmp_path):
@@ -173,3 +175,21 @@ def test_a_mangled_manifest_gives_a_result_or_a_clear_error_and_changes_nothing(
     with suppress(InputError):
         runner.reproduce(copied, frames={"memory:data": flowers()})
     assert snapshot(copied.parent) == before
+
+
+@pytest.mark.parametrize(
+    ("place", "junk"),
+    [
+        (("members",), {"../../x": 1}),
+        (("scores", "test_accuracy"), 2**70),
+        (("confusion", 0), [1]),
+        (("boundary", "x"), [0.0]),
+        (("boundary", "points", "label"), []),
+        (("boundary", "names"), ["a"]),
+    ],
+)
+def test_an_average_that_does_not_add_up_is_refused(tmp_path, place, junk):
+    path = Path(shutil.copytree(STORED, tmp_path / "study")) / "average.json"
+    path.write_text(json.dumps(mangled(json.loads(path.read_text()), (0, *place), junk)))
+    with pytest.raises(InputError, match=r"average\.json"):
+        read_everything(path.parent)
