@@ -44,7 +44,6 @@ STYLE: dict[Any, Any] = {
     "lines.linewidth": 1.5,
     "lines.markersize": 4.5,
     "svg.fonttype": "none",  # The reader's fonts then cover every script.
-    "pdf.fonttype": 42,  # TrueType, which publishers ask for.
     "svg.hashsalt": "mlpx",
 }
 

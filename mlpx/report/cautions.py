@@ -7,6 +7,7 @@ import pandas as pd
 from mlpx.report import wording
 from mlpx.report.contest import Contest
 from mlpx.report.wording import count
+from mlpx.study import Study
 
 # Validation is still improving if its loss ends this far below its best in the first four fifths.
 STILL_FALLING = 0.01
@@ -16,7 +17,7 @@ LEAST_VALUES = {"train.batch_size": 1, "train.epochs": 1}
 
 
 def cautions(contest: Contest) -> Iterator[str]:
-    yield from _lost_trials(contest)
+    yield from lost_trials(contest.study, contest.trials)
     if not contest.trained:
         return
     yield from _nothing_learned(contest)
@@ -29,9 +30,7 @@ def is_numeric(column: pd.Series) -> bool:
     return pd.api.types.infer_dtype(column) in ("integer", "floating", "mixed-integer-float")
 
 
-def _lost_trials(contest: Contest) -> Iterator[str]:
-    trials = contest.trials
-
+def lost_trials(study: Study, trials: pd.DataFrame) -> Iterator[str]:
     def share(lost: int) -> str:
         if lost < len(trials):
             return f"{lost:,} of {len(trials):,} trials"
@@ -41,7 +40,7 @@ def _lost_trials(contest: Contest) -> Iterator[str]:
     if len(epochs := diverged["epochs"]):
         first, last = int(epochs.min()), int(epochs.max())
         when = f"epoch {first}" if first == last else f"epochs {first} to {last}"
-        rule = contest.study.trial(diverged["trial"].iloc[0]).config.train.rule
+        rule = study.trial(diverged["trial"].iloc[0]).config.train.rule
         cure = "a lower optim.lr" if rule == "backprop" else "train.rule=backprop"
         yield (
             f"{share(len(epochs))} diverged, in {when}: training was unstable and its numbers overflowed, so "

@@ -9,6 +9,7 @@ import jinja2
 
 from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
+from mlpx.report.cautions import lost_trials
 from mlpx.report.contest import Contest, Standings
 from mlpx.report.curves import layer_figures, learning_curves
 from mlpx.report.effects import data_effects, effects
@@ -62,6 +63,7 @@ def build_page(standings: Standings) -> Page:
         by=standings.by,
         overview=overview_table(standings, ROWS) if len(contests) > 1 else None,
         overview_pictures=overview,
+        lost=list(lost_trials(study, study.trials)),
         chapters=chapters,
         further=standings.data_sets - len(contests),
         accounts=[_account(account) for account in study.accounts[:DATA_SETS]],

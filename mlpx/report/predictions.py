@@ -57,7 +57,7 @@ def _boundary(plane: dict[str, Any], classes: Sequence[object] | None, model: st
     keyed = classes is not None and 0 < len(classes) <= len(canvas.COLOURS)
     across, up = plane["names"]
     axes = canvas.new_axes(across, up, legend=-(-len(classes or ()) // 3) * keyed, height=3.0)
-    dots: dict[str, Any] = {"s": 11, "edgecolors": "white", "linewidths": 0.3}
+    dots: dict[str, Any] = {"s": 11, "edgecolors": "white", "linewidths": 0.3, "zorder": 2}
     if classes:
         handles = []
         for index in range(len(classes)) if keyed else np.unique(value).astype(int):

@@ -82,19 +82,26 @@ def _notes(contest: Contest, top: pd.DataFrame) -> list[str]:
 
 def overview_table(standings: Standings, limit: int) -> Table:
     """A row per data set, for its best configuration."""
-    rows = []
-    for contest in standings.contests(limit):
-        best, column = contest.best, contest.column
-        if contest.ranked or (contest.trained and len(contest.rows) == 1):
-            scores = wording.score(best[f"{column}_mean"]), wording.interval(best, column)
-            rows.append((contest.name, contest.label(best), wording.column_name(column), *scores))
-        else:
-            rows.append(
-                (contest.name, "nothing is ranked" if contest.trained else "no trial trained", "", "", "")
-            )
-    titles = {"data": "key", "best": "key", "score": "note", "mean": "number", "95% interval": "number"}
-    columns = [Column(title, [row[i] for row in rows], titles[title]) for i, title in enumerate(titles)]
+    rows = [_overview(contest) for contest in standings.contests(limit)]
+    roles = {"data": "key", "best": "key", "score": "note", "mean": "number"}
+    roles |= {"95% interval": "number", "note": "note"}
+    columns = [Column(title, [row.get(title, "") for row in rows], role) for title, role in roles.items()]
     return Table([column for column in columns if any(column.cells)], omitted=standings.data_sets - len(rows))
+
+
+def _overview(contest: Contest) -> dict[str, str]:
+    if not contest.trained:
+        return {"data": contest.name, "note": "no trial trained"}
+    if not contest.ranked and len(contest.rows) > 1:
+        return {"data": contest.name, "note": "nothing is ranked"}
+    return {
+        "data": contest.name,
+        "best": contest.label(contest.best),
+        "score": wording.column_name(contest.column),
+        "mean": wording.score(contest.best[f"{contest.column}_mean"]),
+        "95% interval": wording.interval(contest.best, contest.column),
+        "note": "learned nothing" if contest.learned_nothing(contest.rows)[0] else "",
+    }
 
 
 def score_table(contest: Contest) -> Table:

@@ -10,12 +10,13 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from mlpx.report import wording
-from mlpx.report.contest import Contest, read_standings
+from mlpx.report.cautions import lost_trials
+from mlpx.report.contest import Contest, Standings, read_standings
 from mlpx.report.findings import find
-from mlpx.report.table import Column, Table, class_table, ranked_table
+from mlpx.report.table import Column, Table, class_table, overview_table, ranked_table
 from mlpx.study import Study
 
-DATA_SETS = 5
+DATA_SETS = 5  # With more than this, each gets one row of a table.
 ROWS = 10
 LINE_LENGTH = 100
 FILES = ("report.html", "summary.csv", "trials.csv", "history.csv", "layers.csv")
@@ -24,41 +25,54 @@ FILES = ("report.html", "summary.csv", "trials.csv", "history.csv", "layers.csv"
 def show(study: Study, console: Console, by: str | None = None, metric: str | None = None) -> None:
     """Print the findings, the top of the table and where the files are."""
     standings = read_standings(study, by, metric)
-    rows = ROWS if standings.data_sets == 1 else ROWS // 2
-    for contest in standings.contests(DATA_SETS):
-        console.print(Group(*_paragraphs(contest, console, rows)))  # A notebook shows each print apart.
     if standings.data_sets > DATA_SETS:
-        rest = wording.count(standings.data_sets - DATA_SETS, "more data set")
-        console.print(Text(f"\nsummary.csv has {rest}."))
+        console.print(Group(*_overview(standings, console)))  # A notebook shows each print apart.
+    else:
+        rows = ROWS if standings.data_sets == 1 else ROWS // 2
+        for contest in standings.contests(DATA_SETS):
+            console.print(Group(*_paragraphs(contest, console, rows)))
     files = "  ".join(name for name in FILES if (study.path / name).exists())
     console.print(
         Text.assemble(f"\nSaved in {wording.plain(study.path)}\n  ", (files, "dim")), soft_wrap=True
     )
 
 
-def _paragraphs(contest: Contest, console: Console, rows: int) -> Iterator[RenderableType]:
-    def wrapped(sentence: str, style: str = "") -> Iterator[Text]:
-        if sentence:
-            for line in Text(sentence, style).wrap(console, min(console.width, LINE_LENGTH)):
-                line.rstrip()
-                yield line
+def _overview(standings: Standings, console: Console) -> Iterator[RenderableType]:
+    yield Text()
+    yield from _wrap(console, f"The best on each of {standings.data_sets:,} data sets:", "bold")
+    yield from _table(console, overview_table(standings, 2 * ROWS))
+    for warning in lost_trials(standings.study, standings.study.trials):
+        yield from _wrap(console, f"Warning: {warning}", "yellow")
 
+
+def _paragraphs(contest: Contest, console: Console, rows: int) -> Iterator[RenderableType]:
     findings = find(contest)
     yield Text()
-    yield from wrapped(contest.name, "bold underline")
-    yield from wrapped(findings.result, "bold")
+    yield from _wrap(console, contest.name, "bold underline")
+    yield from _wrap(console, findings.result, "bold")
     if len(contest.rows) > 1:
-        table = ranked_table(contest, rows, contest.by, brief=True)
-        yield from (Text(), _grid(table, console.width))
-        yield from wrapped(f"and {table.omitted:,} more in summary.csv" if table.omitted else "", "dim")
-        yield Text()
-    yield from wrapped(" ".join(findings.notes), "dim")
-    yield from wrapped(findings.average)
+        yield from _table(console, ranked_table(contest, rows, contest.by, brief=True))
+    yield from _wrap(console, " ".join(findings.notes), "dim")
+    yield from _wrap(console, findings.average)
+    for warning in findings.warnings:
+        yield from _wrap(console, f"Warning: {warning}", "yellow")
     if contest.main_metric == "balanced_accuracy" and contest.average.get("confusion"):
         classes = class_table(contest.average["classes"], contest.average["confusion"], ROWS)
-        yield from (Text(), _grid(classes, console.width), Text())
-    for warning in findings.warnings:
-        yield from wrapped(f"Warning: {warning}", "yellow")
+        yield from (Text(), _grid(classes, console.width))
+
+
+def _wrap(console: Console, sentence: str, style: str = "") -> Iterator[Text]:
+    if sentence:
+        for line in Text(sentence, style).wrap(console, min(console.width, LINE_LENGTH)):
+            line.rstrip()
+            yield line
+
+
+def _table(console: Console, table: Table) -> Iterator[RenderableType]:
+    yield from (Text(), _grid(table, console.width))
+    if table.omitted:
+        yield Text(f"and {table.omitted:,} more in summary.csv", "dim")
+    yield Text()
 
 
 def _grid(table: Table, width: int) -> Grid:

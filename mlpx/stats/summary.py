@@ -81,20 +81,23 @@ def _choose_metrics(
 
 
 def _merit(scores: Mapping[str, np.ndarray] | pd.DataFrame, column: str, metric: np.ndarray) -> np.ndarray:
-    """Each row's own metric, on a scale where more is better.
-
-    An error has no ceiling, so it counts by its logarithm. Otherwise a configuration whose errors are a
-    thousand times the best's would tie with it on the strength of their spread.
-    """
+    """Each row's own metric, on a scale where more is better."""
     merit = np.full(len(metric), np.nan)
     for name in set(metric) - {None}:
-        values = np.asarray(scores[column.format(name)])
-        if np.isinf(bounds(name)).any():
-            error = 1 - values if METRICS[name] else values
-            values = -np.log(np.maximum(error, np.finfo(float).tiny))
-        # Equal fractions summed in another order differ in their last bits, and must still tie.
-        merit = np.where(metric == name, values.round(10), merit)
+        merit = np.where(metric == name, _even_out(np.asarray(scores[column.format(name)]), name), merit)
     return merit
+
+
+def _even_out(values: np.ndarray, metric: str) -> np.ndarray:
+    """Scores on a scale where good and bad ones vary alike: a fraction's angle, or an error's logarithm.
+
+    Otherwise a far worse configuration could tie with the best on the strength of its spread.
+    """
+    if bounds(metric) == (0, 1):
+        # Equal fractions summed in another order differ in their last bits, and must still tie.
+        return np.arcsin(np.sqrt(values.round(10).clip(0, 1)))
+    error = 1 - values if METRICS[metric] else values
+    return -np.log(np.maximum(error, np.finfo(float).tiny))
 
 
 def _places(ranked: np.ndarray, data_set: np.ndarray, lost: np.ndarray) -> tuple[pd.Series, np.ndarray]:

@@ -222,3 +222,9 @@ def test_one_lucky_late_epoch_is_not_improvement(tmp_path):
 
 def test_a_solved_task_is_not_still_improving(tmp_path):
     assert "improving" not in said(make_study(tmp_path, [({}, [0.995])], losses=FALLING))
+
+
+def test_many_data_sets_get_a_row_each_and_their_divergence_is_still_counted(tmp_path):
+    grid = [({"data.seed": seed}, [None if seed == 24 else 0.9]) for seed in range(25)]
+    text = said(make_study(tmp_path, grid))
+    assert "data.seed=19 test accuracy 0.900 and 5 more" in text and "1 of 25 trials diverged" in text

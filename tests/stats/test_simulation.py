@@ -84,5 +84,6 @@ def test_pairing_sees_a_small_steady_lead_through_large_differences_between_fold
 
 def test_two_configurations_get_the_paired_t_test():
     scores = np.random.default_rng(0).normal([[0.8], [0.81]], 0.01, (200, 2, 6))
-    p = stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue
+    angles = np.arcsin(np.sqrt(scores))
+    p = stats.ttest_rel(angles[:, 0], angles[:, 1], axis=1).pvalue
     assert (tied_counts(make_trials(scores)) == 1).tolist() == (p < 0.05).tolist()
