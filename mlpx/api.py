@@ -15,6 +15,8 @@ from mlpx import models, report, runner, study
 from mlpx.data import Encoding, read_inputs
 from mlpx.errors import InputError
 from mlpx.models import in_memory
+from mlpx.runner.executors import available_cores
+from mlpx.study.text import printable
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,7 +40,9 @@ def run(
     """
     from mlpx import config  # Only this needs Hydra.
 
-    typed = [one for given in overrides for one in (given if isinstance(given, list | tuple) else [given])]
+    typed: list[Any] = [
+        one for given in overrides for one in (given if isinstance(given, list | tuple) else [given])
+    ]
     if odd := [one for one in typed if not isinstance(one, str)]:
         raise InputError(
             f"Overrides are text such as 'optim.lr=0.1', not a {type(odd[0]).__name__}. Pass data as data=..."
@@ -48,7 +52,9 @@ def run(
         if target is not None:
             raise InputError("With data=(x, y) the target is y. Leave out `target`.")
         target = frames[in_memory.DATA].columns[-1]
-    plan = config.plan([*_data_overrides(frames, target, typed), *typed], config_dir)
+    plan = config.plan(
+        [*_data_overrides(frames, target, typed), *typed], None if config_dir is None else _path(config_dir)
+    )
     outcome = runner.run(plan, frames, None if quiet else Console())
     factories = {trial.config.model.factory for trial in plan.trials} - {None}
     return Study(outcome.study, factories=factories, frames=frames)
@@ -87,7 +93,7 @@ class Study:
         """`training` is what the runner needs to train the study's trials again."""
         self._stored, self._training = stored, training
         retrain = cache(partial(runner.retrain, stored, **training))
-        self._shelf = models.Shelf(stored, retrain, training["factories"])
+        self._shelf = models.Shelf(stored, retrain, training["factories"], available_cores())
 
     @property
     def path(self) -> Path:
@@ -123,7 +129,7 @@ class Study:
     def predict(self, data: Any, trial: str | None = None) -> pd.DataFrame:
         """`prediction` and each class's probability, for each row of a DataFrame, an array or a file."""
         members = self._shelf.members(trial)
-        table, encoding = models.predict_table(members, data), members[0].encoding
+        table, encoding = models.predict_table(members, data, self._shelf.workers), members[0].encoding
         if encoding.classes:
             labels = in_memory.labels_of(encoding, self._training["frames"])
             table["prediction"] = labels[table["prediction"].cat.codes.to_numpy()]
@@ -160,7 +166,7 @@ class Study:
         return runner.reproduce(self.path, workers=workers, console=console, **self._training)
 
     def __repr__(self) -> str:
-        return f"{self._headline()}\n{self._leaders().to_string(index=False, na_rep='')}"
+        return printable(f"{self._headline()}\n{self._leaders().to_string(index=False, na_rep='')}")
 
     def _repr_html_(self) -> str:
         table = self._leaders().to_html(index=False, na_rep="", border=0)
@@ -201,7 +207,9 @@ def _target_value(target: str | int, data: Any) -> str:
     """A column's name, quoted so that Hydra takes it letter for letter, or its position."""
     from hydra.core.override_parser.types import Quote, QuotedString
 
-    if isinstance(target, int) and target not in getattr(data, "columns", ()):
+    if isinstance(target, list):
+        raise InputError("target is one column. To sweep several, use an override such as data.target=Y1,Y2.")
+    if isinstance(target, int | np.integer) and target not in getattr(data, "columns", ()):
         return str(target)
     return QuotedString(str(target).replace("${", r"\${"), Quote.single).with_quotes()
 

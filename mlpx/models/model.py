@@ -17,10 +17,9 @@ from mlpx.models.member import Member
 from mlpx.rules import METRICS
 from mlpx.study import Study, trust_factories
 
-CHUNK_ROWS, CHUNK_CELLS = (
-    1 << 14,
-    1 << 23,
-)  # A thread takes at most this many rows, and encoded inputs, at once.
+# A thread takes at most this many rows, and this many encoded inputs, at once.
+CHUNK_ROWS = 1 << 14
+CHUNK_CELLS = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -32,24 +31,28 @@ class Shelf:
 
     study: Study
     retrain: Callable[[str], Arrays]
-    factories: Collection[str] = ()
+    factories: Collection[str]
+    workers: int
 
     def members(self, trial: str | None = None) -> list[Member]:
         """That trial alone, or else the selected ones."""
-        shares = self._selected() if trial is None else {trial: 1.0}
-        return [self._load(trial, share) for trial, share in shares.items()]
+        shares = self._selected() if trial is None else {str(trial): 1.0}
+        first, *others = (self._load(trial, share) for trial, share in shares.items())
+        ends = first.encoding.reading.kinds, first.encoding.classes
+        if any((other.encoding.reading.kinds, other.encoding.classes) != ends for other in others):
+            raise InputError(f"The stored encodings in {self.study.path} disagree. Run the study again.")
+        return [first, *others]
 
     def one(self, trial: str | None = None) -> Member:
         """That trial, or else the selected one with the best validation score."""
-        return self._load(self._best(self._selected()) if trial is None else trial, 1.0)
+        return self._load(self._best(self._selected()) if trial is None else str(trial), 1.0)
 
     def _selected(self) -> Shares:
         study = self.study
         if not (study.trials["status"] == "ok").any():
             raise InputError(f"No trial in {study.path} trained, so there is no model. Try a lower optim.lr.")
-        varied = [key for key in study.design.data_keys if study.trials[key].nunique(dropna=False) > 1]
-        if varied:
-            raise self._ask_for_trial(f"covers several data sets ({', '.join(varied)} varies)")
+        if varied := study.design.data_keys:
+            raise self._ask_for_trial(f"covers several data sets, which differ in {', '.join(varied)}")
         if not study.average:
             raise self._ask_for_trial("has no trials selected on validation rows")
         shares = study.average[0]["members"]
@@ -84,7 +87,7 @@ class Shelf:
         return member
 
 
-def predict(members: Sequence[Member], raw: Raw, threads: int = 1) -> np.ndarray:
+def predict(members: Sequence[Member], raw: Raw, workers: int) -> np.ndarray:
     """The members' averaged estimates (N, O). Each chunk of rows is encoded once per distinct encoding."""
     sharing = defaultdict(list)
     for member in members:
@@ -101,7 +104,7 @@ def predict(members: Sequence[Member], raw: Raw, threads: int = 1) -> np.ndarray
             for member in alike:
                 total[rows] += member.share * member.estimate(x)
 
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         list(pool.map(add_up, range(0, count, step)))
     return total
 

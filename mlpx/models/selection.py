@@ -1,5 +1,8 @@
 """Which trials to average, and in what shares. Only validation rows have a say."""
 
+from collections import defaultdict
+from itertools import compress, zip_longest
+
 import numpy as np
 import pandas as pd
 
@@ -14,19 +17,30 @@ ROUNDS = 32  # and adds one of them to the average this many times.
 
 def select(study: Study, fit: Fit, summary: pd.DataFrame, method: str) -> Shares:
     """The members for one data set, given its rows of the summary. Empty if nothing can be chosen."""
-    ranked = summary if len(summary) == 1 else summary[summary["rank"].notna()]
-    leaders = ranked.head(CANDIDATES if method == "greedy" else 1)
-    candidates = [
-        equal_shares(stats.members(study.trials, row, study.design)) for _, row in leaders.iterrows()
-    ]
-    candidates = [candidate for candidate in candidates if candidate]
-    # Row numbers can be compared only within the same data, and `data.n_train` changes generated data.
-    digests = [fit.source(next(iter(candidate))).digest for candidate in candidates]
-    candidates = [
-        candidate for candidate, digest in zip(candidates, digests, strict=True) if digest == digests[0]
-    ]
+    ranked = 1 if len(summary) == 1 else summary["rank"].count()  # Ranked rows come first.
+    leaders = (summary.iloc[row] for row in range(min(ranked, CANDIDATES if method == "greedy" else 1)))
+    candidates = [equal_shares(stats.members(study.trials, row, study.design)) for row in leaders]
     if len(candidates) < 2:
         return candidates[0] if candidates else {}
+    return mix(study, fit, candidates)
+
+
+def equal_shares(trials: pd.DataFrame) -> Shares:
+    """One configuration's trials that trained, up to `MEMBERS`. Each split gives its first seed in turn."""
+    splits = defaultdict(list)
+    columns = (trials[name].tolist() for name in ("trial", "status", "repeat", "fold"))
+    for trial, status, *split in zip(*columns, strict=True):
+        if status == "ok":
+            splits[tuple(split)].append(trial)
+    chosen = [trial for turn in zip_longest(*splits.values()) for trial in turn if trial][:MEMBERS]
+    return {trial: 1 / len(chosen) for trial in chosen}
+
+
+def mix(study: Study, fit: Fit, candidates: list[Shares]) -> Shares:
+    """The best mixture that forward selection finds, among candidates that share the first one's rows."""
+    # Row numbers can be compared only within the same data, and `data.n_train` changes generated data.
+    digests = [fit.source(next(iter(candidate))).digest for candidate in candidates]
+    candidates = list(compress(candidates, (digest == digests[0] for digest in digests)))
     shares = forward_selection(residuals(study, fit, candidates))
     return {
         trial: float(share * within)
@@ -34,14 +48,6 @@ def select(study: Study, fit: Fit, summary: pd.DataFrame, method: str) -> Shares
         for trial, within in candidate.items()
         if share
     }
-
-
-def equal_shares(trials: pd.DataFrame) -> Shares:
-    """One configuration's trials that trained, taken from each split in turn, up to `MEMBERS`."""
-    trained = trials[trials["status"] == "ok"].sort_values(["repeat", "fold", "seed"])
-    turn = trained.groupby(["repeat", "fold"]).cumcount().to_numpy()
-    chosen = trained["trial"].to_numpy()[np.argsort(turn, kind="stable")[:MEMBERS]]
-    return {trial: 1 / len(chosen) for trial in chosen}
 
 
 def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> np.ndarray:

@@ -7,7 +7,7 @@ import pytest
 
 import mlpx
 from mlpx import data
-from mlpx.models import selection
+from mlpx.models import averaging, selection
 from mlpx.study import Study
 
 
@@ -119,3 +119,17 @@ def test_the_boundary_is_what_the_model_predicts_with_a_row_for_each_y(train):
     grid = np.array([(x, y) for y in plane["y"] for x in plane["x"]])
     assert np.ravel(plane["value"]).tolist() == study.predict(grid)["prediction"].tolist()
     assert set(plane["points"]["label"]) == {0, 1}
+
+
+def test_every_data_set_is_scored_but_only_the_first_few_are_pictured(train, monkeypatch):
+    monkeypatch.setattr(averaging, "PICTURED", 1)
+    study = train("data=moons", "data.seed=0,1")
+    first, second = json.loads((study.path / "average.json").read_text())
+    assert first.keys() - second.keys() == {"confusion", "boundary"}
+    assert second["scores"]["test_accuracy"] == study.trials["test_accuracy"][1]
+
+
+def test_without_test_rows_the_average_has_members_but_no_scores(train, birds):
+    study = train("data.test_fraction=0", table=birds)
+    assert study.average[0]["scores"] == {}
+    assert len(study.predict(birds)) == len(birds)

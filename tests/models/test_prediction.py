@@ -172,3 +172,11 @@ def test_shares_that_do_not_sum_to_one_are_refused(train):
     (study.path / "average.json").write_text(json.dumps(stored))
     with pytest.raises(mlpx.InputError, match="damaged"):
         mlpx.open(study.path).predict(np.zeros((1, 3)))
+
+
+def test_members_whose_stored_classes_differ_are_refused(train):
+    study = train("data.repeats=2")
+    path = next(path for path in study.path.rglob("*.json") if "input_names" in path.read_text())
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"classes": ["1", "0"]}))
+    with pytest.raises(mlpx.InputError, match=r"encodings .* disagree"):
+        mlpx.open(study.path).predict(np.zeros((1, 3)))
