@@ -23,7 +23,8 @@ class Account:
             zip(classes, np.bincount(y, minlength=len(classes)).tolist() if classes else (), strict=True)
         )
         task = "classification" if classes else "regression"
-        account = asdict(self) | {"rows": len(y), "task": task, "target": target, "class_counts": counts}
+        account = asdict(self)
+        account.update(rows=len(y), task=task, target=target, class_counts=counts)
         if classes:
             detail = f"{len(classes)} classes: " + listed(f"{name!r} ({n:,})" for name, n in counts.items())
         else:

@@ -1,6 +1,7 @@
 """Everything needed to turn raw rows into a network's inputs, as plain data."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -97,6 +98,8 @@ class Encoding:
         texts += [reading.sheet or "", reading.charset or "", reading.separator or ""]
         if not all(isinstance(text, str) for text in texts) or reading.decimal not in (".", ","):
             raise TypeError("names and formats must be text")
+        if not re.fullmatch(r'[^"\r\n\0]?| {2}', reading.separator or ""):
+            raise ValueError("the separator is not one character")
         if list(self.input_names) != input_names or not row.keys() <= set(reading.names):
             raise ValueError("the inputs do not match their names")
         with np.errstate(all="raise", under="ignore"):

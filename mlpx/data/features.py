@@ -122,7 +122,7 @@ def far_value(ordered: np.ndarray) -> float | None:
         low, high = quantiles(rest, [0.25, 0.75])
         all_nines = abs(value) >= 99 and set(f"{abs(value):.15g}") <= set("9.")
         only_negative = value <= -99 and rest[0] >= 0
-        isolated = gap > 3 * (rest[-1] - rest[0]) and np.count_nonzero(np.diff(rest)) >= 10
+        isolated = gap > rest[-1] - rest[0] and np.count_nonzero(np.diff(rest)) >= 10
         if only_negative or isolated or (all_nines and gap > 2 * (high - low)):
             return value
     return None

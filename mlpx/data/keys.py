@@ -1,7 +1,7 @@
 """Which `data.*` keys each kind of data uses, and the values that they may take. Reads no file."""
 
 import math
-from dataclasses import fields, replace
+from collections.abc import Iterable
 
 from mlpx.data.limits import MAX_BINS, MAX_ROWS, MAX_SPLITS, check_size
 from mlpx.errors import InputError, suggest
@@ -63,8 +63,7 @@ def settle(spec: DataSpec) -> DataSpec:
         "bins": spec.encoding != "piecewise",
         "seed": spec.n_train is None and (spec.name == "arrays" or spec.split == "ordered"),
     }
-    used = {key for key in used_keys(spec.name) if not overridden.get(key)} | {"name"}
-    return DataSpec(**{key: getattr(spec, key) for key in used})
+    return _only(spec, (key for key in used_keys(spec.name) if not overridden.get(key)))
 
 
 def validate(spec: DataSpec) -> None:
@@ -80,7 +79,11 @@ def validate(spec: DataSpec) -> None:
 
 def as_read(spec: DataSpec) -> DataSpec:
     """The spec without the keys that act only once the file has been read."""
-    return replace(spec, **{field.name: None for field in fields(spec) if field.name in AFTER_READING})
+    return _only(spec, used_keys(spec.name) - AFTER_READING)
+
+
+def _only(spec: DataSpec, keys: Iterable[str]) -> DataSpec:
+    return DataSpec(spec.name, **{key: getattr(spec, key) for key in keys})
 
 
 def _check_required(spec: DataSpec) -> None:
@@ -104,7 +107,7 @@ def _check_values(spec: DataSpec) -> None:
     if not all(map(math.isfinite, (*(spec.w or ()), spec.b or 0))):
         raise InputError(f"data.w={spec.w} and data.b={spec.b} must be finite numbers.")
     mark = spec.separator
-    if mark is not None and mark not in SEPARATORS and (len(mark) != 1 or mark in '"\r\n'):
+    if mark is not None and mark not in SEPARATORS and (len(mark) != 1 or mark in '"\r\n\0'):
         raise InputError(f"data.separator={mark!r} is not one character. {suggest(mark, SEPARATORS)}")
 
 

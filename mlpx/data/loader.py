@@ -94,9 +94,9 @@ def read_inputs(given: Any, encoding: Encoding) -> Raw:
         return arrays.as_inputs(given, "x", width)
     from mlpx.data.reading.further import read_rows
 
-    columns = read_rows(given, encoding.reading, encoding.target)
+    columns: dict[str, Any] = read_rows(given, encoding.reading, encoding.target)
     if encoding.features is None:
-        return arrays.as_inputs(np.column_stack([columns[name] for name in encoding.input_names]), "x", width)
+        return arrays.as_inputs(np.transpose(list(columns.values())), "x", width)
     return columns
 
 

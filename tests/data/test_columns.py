@@ -37,7 +37,7 @@ def test_a_stray_cell_among_numbers_is_named_by_row_and_column(tmp_path, stray):
 
 def test_a_mix_of_numbers_and_words_is_named_when_it_becomes_categories(tmp_path):
     source = read(tmp_path, FRAME.assign(doors=["2", "3", "4", "5more"] * 15))
-    assert roles(source)["doors"] == "category" and "'doors' mixes numbers and words" in notes(source)
+    assert roles(source)["doors"] == "category" and "as categories: 'doors'" in notes(source)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_labels_are_kept_as_written(tmp_path, labels):
 
 def test_typed_labels_are_spelt_as_python_shows_them():
     assert in_memory(FRAME.assign(label=[True, False] * 30)).classes == ("False", "True")
-    assert in_memory(FRAME.assign(label=[2, 4, None] * 20)).classes == ("2", "4")
+    assert in_memory(FRAME.assign(label=[2, 4e12, None] * 20)).classes == ("2", "4000000000000")
     assert in_memory(FRAME.astype({"label": "category"})).classes == ("no", "yes")
 
 
@@ -95,9 +95,9 @@ def test_no_swept_target_is_an_input_and_a_near_copy_is_named():
     }
     keys = spec("table", path="memory:t", target="Y1")
     alone, swept = load(keys, frames), load(keys, frames, exclude=("Y1", "Y2"))
-    assert "'Y2' is nearly a copy of the target" in notes(alone)
+    assert "copy of the target: 'Y2'" in notes(alone)
     assert "Y2" not in swept.encoding().input_names and swept.digest != alone.digest
-    assert "'coded' is nearly a copy" in notes(in_memory(FRAME.assign(coded=FRAME.label + "!")))
+    assert "copy of the target: 'coded'" in notes(in_memory(FRAME.assign(coded=FRAME.label + "!")))
 
 
 @pytest.mark.parametrize(("target", "gap"), [("label", ""), ("label", "?"), ("price", "NA")])

@@ -1,6 +1,7 @@
 """A column's cells as an Arrow array, of numbers where the file stores them so and otherwise of text."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -56,6 +57,8 @@ def as_text(cells: pa.Array) -> pa.Array:
         return pc.if_else(cells, "True", "False")
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
+        with suppress(pa.ArrowInvalid):  # Long whole numbers keep their digits, and get no exponent.
+            cells = cells.cast(pa.int64())
     try:
         return cells.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Lists, bytes and the like.

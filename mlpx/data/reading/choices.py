@@ -49,7 +49,7 @@ def choose(spec: DataSpec, grid: Grid, exclude: Sequence[str | int], blank: Coll
     lists = {key: [find(key, column) for column in getattr(spec, key) or ()] for key in keys}
     target = find("target", "" if spec.target is None else spec.target)
     group = None if spec.group is None else find("group", spec.group)
-    clashing = {"target": [target], "group": [group]} | lists
+    clashing = {"target": [target], "group": [] if group is None else [group], **lists}
     allowed = {"target": ("keep", "numeric", "categorical"), "group": keys, "keep": keys}
     if spec.task == "regression":
         allowed["target"] = "keep", "numeric"
@@ -57,9 +57,7 @@ def choose(spec: DataSpec, grid: Grid, exclude: Sequence[str | int], blank: Coll
         allowed["target"] += ("drop",)
     for first, second in combinations(clashing, 2):
         if second not in allowed.get(first, ()) and (both := set(clashing[first]) & set(clashing[second])):
-            raise InputError(
-                f"Column {min(map(str, both))!r} is in both data.{first} and data.{second}. Choose one."
-            )
+            raise InputError(f"Column {min(both)!r} is in both data.{first} and data.{second}. Choose one.")
     swept = [name for column in exclude if (name := _look_up(column, grid.names))]
     return Choices(target, group, **lists, swept=swept)
 

@@ -19,6 +19,12 @@ from mlpx.spec.data import DataSpec
 
 ID_REASON = "an id, an index or free text; data.keep uses it"
 
+# Notes, each of which lists the columns that it concerns.
+COPY = "Nearly a copy of the target: {}. Use data.drop for what is not known in advance."
+FAR = "Far-out values, kept out of the scaling and marked by an input of their own: {}."
+MIXED = "Numbers mixed with words, taken as categories: {}. For numbers use data.numeric."
+SPELT = "Spellings taken as one category: {}. To keep upper and lower case apart set data.ignore_case=false."
+
 
 @dataclass
 class Found:
@@ -40,6 +46,7 @@ class InputFinder:
     parser: Parser
     account: Account
     found: Found = field(default_factory=Found)
+    _remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def find(self, names: list[str], y: np.ndarray, classes: int) -> Found:
         left_out = self.chosen.left_out()
@@ -54,9 +61,7 @@ class InputFinder:
             self.account.columns.append({"name": name, "role": role, "note": note})
         for name, column in self.found.columns.items():
             if roles.copies_target(column, y, classes):
-                self._note(
-                    name, "is nearly a copy of the target. If it is not known in advance, use data.drop."
-                )
+                self._remarks[COPY].append(repr(name))
         self._sum_up()
         return self.found
 
@@ -102,31 +107,25 @@ class InputFinder:
         if name in self.found.date_formats:
             facts.append(f"read as {self.found.date_formats[name]}")
         elif (far := far_value(known)) is not None:
-            rows = counted(np.count_nonzero(known == far), "row")
-            self._note(
-                name, f"is {far:g} in {rows}, far from its other values. That gets an input of its own."
-            )
+            facts.append(fact := f"{far:g} in {np.count_nonzero(known == far):,} rows")
+            self._remarks[FAR].append(f"{name!r} is {fact}")
         return ", ".join(facts)
 
     def _describe_categories(self, name: str, labels: Labels) -> str:
         words = self.gathered.words[name]
         if same := merged(spellings(words, bool(self.spec.ignore_case))):
-            self._note(name, f"has spellings that were taken as one category: {listed(same, 4)}.")
+            self._remarks[SPELT].append(f"{listed(same, 3)} in {name!r}")
         numbers, others = roles.tally(words, self.parser.decimals.get(name, "."), self.parser.missing)
         if name not in (*self.chosen.categorical, self.chosen.group) and numbers.sum() > others.sum() / 4:
-            self._note(
-                name, "mixes numbers and words, and was taken as categories. For numbers use data.numeric."
-            )
+            self._remarks[MIXED].append(repr(name))
         count = len(labels.levels) - ("" in labels.levels)
         facts = [counted(count, "value")] + ["the rarest pooled"] * (count > MAX_LEVELS)
         if "" in labels.levels:
             facts.append(f"{np.count_nonzero(labels.codes == labels.levels.index('')):,} missing")
         return ", ".join(facts)
 
-    def _note(self, name: str, text: str) -> None:
-        self.account.notes.append(f"Column {name!r} {text}")
-
     def _sum_up(self) -> None:
+        self.account.notes += [note.format(listed(items)) for note, items in self._remarks.items()]
         reasons = defaultdict(list)
         for column in self.account.columns:
             if column["role"] == "left out":

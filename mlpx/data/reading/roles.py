@@ -12,7 +12,7 @@ from mlpx.data.reading.dates import fitting_formats, present
 from mlpx.data.reading.numbers import parse_numbers
 
 ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?(id|idx|index|key)|no\.?|#|row ?names?|row|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
+    r"(?i:(.*[ _.-])?id|idx|index|key|no\.?|#|row ?names?|row|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
 )
 ID_ROWS = 10  # Fewer rows cannot show that a column is an id.
 COPY_ROWS = 20_000

@@ -74,7 +74,11 @@ def find_charset(path: Path, legacy: str = "cp1252") -> str:
         while not sample[-1:].isascii() and (more := file.read(2)):  # Do not cut a character in two.
             sample += more
     matches = from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", legacy], threshold=10, enable_fallback=False
+        sample,
+        cp_isolation=["utf_8", "utf_16", legacy],
+        threshold=10,
+        preemptive_behaviour=False,
+        enable_fallback=False,
     )
     if not (names := {name for match in matches for name in match.could_be_from_charset}):
         raise InputError(
