@@ -16,11 +16,11 @@ grid:
 cases:
   sgd:
     optim: sgd
-    optim.lr: [0.03, 0.1, 0.3, 1, 3]
+    optim.lr: [0.1, 0.3, 1, 3, 10]
   momentum:
     optim: sgd
     optim.momentum: 0.9
-    optim.lr: [0.01, 0.03, 0.1, 0.3, 1]
+    optim.lr: [0.03, 0.1, 0.3, 1, 3]
   adam:
     optim: adam
     optim.lr: [0.001, 0.003, 0.01, 0.03, 0.1]

@@ -1,19 +1,33 @@
 """The command line. Each command imports only what it uses, so that help and errors answer at once."""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 from pathlib import Path
 
 from mlpx.cli import subcommands, sweep
 from mlpx.errors import InputError
 
-DONE, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is not None:
+        return _run(list(arguments))
+    if isinstance(sys.stdout, TextIOWrapper):  # A name that the terminal cannot show is escaped, not fatal.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # The process is ours. Imports make many objects that live to its end, so searching them for
+    # garbage, along the way and again on exit, only wastes a good part of a short command.
+    gc.set_threshold(20_000)
+    status = _run(sys.argv[1:])
+    gc.freeze()
+    return status
+
+
+def _run(words: list[str]) -> int:
     try:
         _find_factories_here()
         status = subcommands.run(words) if subcommands.is_named_in(words) else sweep.run(words)

@@ -1,5 +1,7 @@
 """`mlpx check`: run the comparison on each configuration of a plan."""
 
+from collections.abc import Iterable
+
 from mlpx import rules
 from mlpx.check import check
 from mlpx.data import Loader
@@ -13,22 +15,22 @@ def check_plan(plan: Plan) -> int:
     """Check each configuration with its first seed on its first split."""
     loader = Loader(None)
     seeds: dict[Config, int] = {}
-    for config, seed in {trial.config: trial.seed for trial in reversed(plan.trials)}.items():
-        seeds[rules.settle(config, loader.load(config.data).task)] = seed
+    for trial in plan.trials:
+        seeds.setdefault(rules.settle(trial.config, loader.load(trial.config.data).task), trial.seed)
     rules.check_asked(plan.asked, seeds)
     passed = True
-    for config, seed in reversed(seeds.items()):
+    for (config, seed), label in zip(seeds.items(), _labels(seeds), strict=True):
         source = loader.load(config.data)
         result = check(config, seed, source.dataset(*source.splits[0]), probe=plan.probe)
-        if len(seeds) > 1:
-            print(f"\n{_label(config, list(seeds))}")
+        if label:
+            print(f"\n{label}")
         print(*result.lines, sep="\n")
         passed &= result.passed
     return 0 if passed else 1
 
 
-def _label(config: Config, others: list[Config]) -> str:
-    """The settings that tell a configuration from the others."""
-    tables = [flatten(other) for other in others]
-    varied = {key: value for key, value in flatten(config).items() if any(t[key] != value for t in tables)}
-    return " ".join(f"{key}={show(value)}" for key, value in varied.items() if value is not None)
+def _labels(configs: Iterable[Config]) -> list[str]:
+    """For each configuration, the settings that tell it from the others."""
+    rows = [flatten(config) for config in configs]
+    varied = [key for key in rows[0] if len({row[key] for row in rows}) > 1]
+    return [" ".join(f"{key}={show(row[key])}" for key in varied if row[key] is not None) for row in rows]

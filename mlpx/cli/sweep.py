@@ -10,6 +10,8 @@ from mlpx.version import __version__
 
 def run(words: list[str]) -> int:
     arguments = _parser().parse_intermixed_args(words)
+    if arguments.config_name:  # The files at the top of the user's folder are the group `user`.
+        arguments.overrides = [f"user={arguments.config_name.removesuffix('.yaml')}", *arguments.overrides]
     if arguments.help:
         print(_help(arguments.config_dir))
     elif arguments.version:
@@ -30,6 +32,7 @@ def _parser() -> Parser:
     parser = Parser(prog="mlpx", add_help=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd", "--config-path", "-cp")
+    parser.add_argument("--config-name", "-cn")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--package", "-p")
     parser.add_argument("--info", "-i", nargs="?", const="all")
@@ -59,10 +62,12 @@ def _show_config(arguments: Namespace) -> None:
 
 
 def _ask_hydra(arguments: Namespace, words: list[str]) -> None:
+    from mlpx.config.composition import explained
     from mlpx.config.files import Files
     from mlpx.config.session import hand_to_hydra
 
-    hand_to_hydra(Files.find(arguments.config_dir), words)
+    with explained():
+        hand_to_hydra(Files.find(arguments.config_dir), words)
 
 
 def _help(config_dir: str | None) -> str:

@@ -10,7 +10,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import OmegaConfBaseException, ValidationError
 
 from mlpx.config.files import Files
 from mlpx.config.overrides import OUT_KEYS, unknown_key
@@ -83,7 +83,7 @@ class Composer:
     def __init__(self, files: Files, for_hydra: Sequence[str], typed_lines: Sequence[str]) -> None:
         self.files = files
         self._for_hydra = list(for_hydra)
-        self._typed_lines = [line for line in typed_lines if not line.startswith(OUT_KEYS)]
+        self._typed_lines = [line for line in typed_lines if not line.startswith((*OUT_KEYS, "executor"))]
         self._made: dict[frozenset[tuple[str, str | None]], Composition] = {}
         self._was_real = False
 
@@ -170,5 +170,9 @@ def _explain(error: BaseException) -> InputError:
     key = getattr(error, "full_key", None)
     if key and isinstance(error, KeyError | AttributeError):
         return unknown_key(key)
+    if isinstance(error, RecursionError):
+        return InputError("A config file includes itself through its `defaults`.")
     first_line = str(error).partition("\n")[0] or type(error).__name__
+    if key and type(error) is ValidationError:
+        first_line += ". In a file, a sweep goes under `grid:`."
     return InputError(f"{key}: {first_line}" if key else first_line)

@@ -42,6 +42,8 @@ class Files:
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir} is not a folder.")
         own = {name if "/" in name else f"user/{name}": path for name, path in _scan(folder).items()}
+        if "user/config" in own and b"mlpx_schema" in own["user/config"].read_bytes():
+            own["config"] = own.pop("user/config")  # An edited copy of ours takes its place.
         return cls(bundled, _scan(folder / "experiments", "experiment/") | own)
 
     def names(self) -> list[str]:
@@ -56,28 +58,41 @@ class Files:
     def adopt(self, experiment: str) -> str:
         """The name of an experiment, which may have been given as the path of its file."""
         path = expanded(experiment)
-        if path.suffix not in SUFFIXES:
+        if path.suffix.lower() not in SUFFIXES:
             return experiment
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name.
             name = f"file-{len(self.own)}"
             self.own[f"experiment/{name}"] = path
             return name
+        if experiment.removesuffix(path.suffix) not in self.options("experiment"):
+            raise InputError(f"The experiment file {experiment} does not exist.")
         return experiment.removesuffix(path.suffix)
 
     def read(self, name: str) -> tuple[DictConfig, str | None]:
-        """A file's content and package. The user's experiment replaces ours; other files overlay ours."""
-        paths = [files[name] for files in (self.bundled, self.own) if name in files]
+        """A file's content and its package.
+
+        The user's file in a group takes the keys that it lacks from our file of the same `name`.
+        """
+        path = self.own.get(name) or self.bundled[name]
+        group = name.rpartition("/")[0]
         is_global = name.partition("/")[0] in GLOBAL_GROUPS
-        package = "_global_" if is_global else _package(paths[-1])
-        prefix = "" if package == "_global_" else f"{package or name.rpartition('/')[0]}."
-        content = OmegaConf.create()
-        for path in paths[-1:] if is_global else paths:
-            try:
-                for key, value in _settings(_load(path), prefix, is_global).items():
-                    OmegaConf.update(content, key, value, merge=False)
-            except (YAMLError, OmegaConfBaseException, OSError, ValueError, RecursionError) as error:
-                raise InputError(f"{path} could not be read: {error}") from error
-        return content, package
+        try:
+            package = "_global_" if is_global else _package(path)
+            prefix = "" if package == "_global_" else f"{package or group}."
+            settings = _settings(_load(path), prefix, is_global)
+            beneath = self.bundled.get(f"{group}/{settings['name']}" if "name" in settings else name)
+            if name in self.own and beneath and not is_global and package == _package(beneath):
+                settings = _settings(_load(beneath), prefix, is_global) | settings
+            return _nested(settings), package
+        except (YAMLError, OmegaConfBaseException, OSError, ValueError, RecursionError) as error:
+            raise InputError(f"In {path}: {error}") from error
+
+
+def _nested(settings: dict[str, Any]) -> DictConfig:
+    tree = OmegaConf.create()
+    for key, value in settings.items():
+        OmegaConf.update(tree, key, value, merge=False)
+    return tree
 
 
 def expanded(path: str | Path) -> Path:
@@ -86,11 +101,11 @@ def expanded(path: str | Path) -> Path:
 
 
 def _scan(folder: Path, prefix: str = "") -> dict[str, Path]:
-    paths = (path for depth in range(3) for path in sorted(folder.glob("*/" * depth + "*.y*ml")))
+    paths = (path for depth in range(3) for path in sorted(folder.glob("*/" * depth + "*.[yY]*[lL]")))
     return {
         prefix + path.relative_to(folder).with_suffix("").as_posix(): path
         for path in paths
-        if path.suffix in SUFFIXES
+        if path.suffix.lower() in SUFFIXES and path.is_file()
     }
 
 
@@ -98,7 +113,9 @@ def _load(path: Path) -> dict[Any, Any]:
     with path.open("rb") as file:  # Given bytes, PyYAML reads the byte-order mark of UTF-8 and UTF-16.
         content = OmegaConf.to_container(OmegaConf.load(file))
     if not isinstance(content, dict):
-        raise InputError("it must hold `key: value` lines, not a list.")
+        raise InputError("the file must hold `key: value` lines, not a list.")
+    if not content:
+        raise InputError("the file sets nothing.")
     return content
 
 
@@ -130,7 +147,8 @@ def _settings(content: dict[Any, Any], prefix: str, is_global: bool) -> dict[str
 
 def _as_overrides(defaults: Iterable[Any]) -> list[Any]:
     """Choosing a group in an experiment overrides the default choice, however it is written."""
-    others, overrides = [], []
+    others: list[Any] = []
+    overrides: list[Any] = []
     for entry in defaults:
         key, choice = next(leaves(entry), ("", None)) if isinstance(entry, dict) else ("", None)
         group = key.removeprefix("override ").strip(" /")

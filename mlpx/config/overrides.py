@@ -90,8 +90,8 @@ def unknown_key(key: str) -> InputError:
     """The message for a misspelt key, with the likeliest one meant."""
     name = key.rpartition(".")[2]
     namesakes = [known for known in KINDS if path_of(known) == key or known.rpartition(".")[2] == name]
-    nearest = namesakes or get_close_matches(key, KINDS, n=1)
-    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    nearest = namesakes or get_close_matches(key, [*KINDS, "model", "train", "experiment"], n=1)
+    guess = f"Did you mean {nearest[0]!r}? " if nearest and nearest[0] != key else ""
     return InputError(f"{key!r} is not a key. {guess}`mlpx --help` lists them.")
 
 
@@ -190,15 +190,18 @@ def _interval(key: str, sweep: IntervalSweep) -> Interval:
     assert low is not None and high is not None
     if sweep.tags - {"log"}:
         raise InputError(f"The interval for {key} has an unknown tag. The only tag is log.")
+    integer = types == (int,) or isinstance(low, int)
+    if integer and -math.inf < low < high < math.inf:
+        low, high = math.ceil(low), math.floor(high)
     if not -math.inf < low < high < math.inf or (log and low <= 0):
         raise InputError(f"{key} needs interval(low, high) with low below high, and above 0 for log.")
-    if types == (int,) or isinstance(low, int):
-        return Interval(math.ceil(low), math.floor(high), log, integer=True)
-    return Interval(low, high, log)
+    return Interval(low, high, log, integer)
 
 
 def _check_key(key: str, files: Files) -> None:
     if not (key in KINDS or key in OUT_KEYS or re.fullmatch(r"vars(\.\w+)+", key) or files.options(key)):
+        if key == "user":
+            raise InputError("--config-name needs a --config-dir with that file at its top.")
         raise unknown_key(key)
 
 
@@ -230,5 +233,5 @@ def _choice(group: str, value: Any, files: Files) -> str | None:
     name = files.adopt(str(value)) if group == "experiment" else str(value)
     options = files.options(group)
     if name not in options:
-        raise InputError(f"{group}={show(value)} is unknown. {suggest(name, options)}")
+        raise InputError(f"{group}={show(value)} is unknown. {suggest(name.lower(), options)}")
     return name

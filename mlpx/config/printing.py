@@ -5,6 +5,7 @@ from typing import Any
 
 from omegaconf import DictConfig, OmegaConf
 
+from mlpx import rules
 from mlpx.config.composition import Composition, explained, hydra_resolver
 from mlpx.config.files import Files
 from mlpx.config.planning import read_command
@@ -12,8 +13,7 @@ from mlpx.config.session import session
 from mlpx.config.sweep import CONFIG_KEYS, Case, ends
 from mlpx.data.keys import used_keys
 from mlpx.errors import InputError
-from mlpx.rules.combinations import SCOPES
-from mlpx.spec.keys import FIELDS, unflatten
+from mlpx.spec.keys import FIELDS, flatten, unflatten
 
 
 def to_yaml(
@@ -55,8 +55,9 @@ def _swept(overrides: Sequence[str], case: Case) -> dict[str, str]:
 
 
 def _idle_keys(composition: Composition, patch: dict[str, Any]) -> list[str]:
-    """The keys that this kind of data, optimiser or backend does not have."""
-    config = unflatten(composition.values(patch, CONFIG_KEYS))
-    used = used_keys(config.data.name) | {"name"}
-    idle = [key for key, field in FIELDS["data"].items() if field not in used]
-    return idle + [key for key, scope in SCOPES.items() if not scope.holds(config)]
+    """The keys that this kind of data does not have, and the defaults that do not apply."""
+    values = composition.values(patch, CONFIG_KEYS)
+    trimmed = flatten(rules.trim(unflatten(values)))
+    used = used_keys(values["data"]) | {"name"}
+    foreign = {key for key, field in FIELDS["data"].items() if field not in used}
+    return [key for key, value in values.items() if key in foreign or value != trimmed[key]]

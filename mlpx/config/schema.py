@@ -7,7 +7,7 @@ from typing import Any
 from mlpx.errors import InputError
 from mlpx.rules.values import KINDS, check_value
 
-# Keys that choose a file. All but the last four also take the name inside that file as their value.
+# Keys that choose a file. The first five also have a value: the `name` inside that file.
 GROUPS = ("data", "optim", "backend", "executor", "search", "model", "train", "preset", "experiment")
 
 

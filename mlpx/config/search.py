@@ -42,8 +42,15 @@ def describe_search(
         return configure(composition, {key: typed(key, value) for key, value in values.items()}, case.name)
 
     probes = dict.fromkeys(configure_point(point) for point in _probes(space))
-    sizes = (options[f"search.{name}"] for name in ("trials", "batch", "seed"))
-    search = Search(options["search"], *sizes, space=space, seeds=seeds, configure=configure_point)  # type: ignore[misc]
+    search = Search(
+        name=options["search"],
+        trials=options["search.trials"],
+        batch=options["search.batch"],
+        seed=options["search.seed"],
+        space=space,
+        seeds=seeds,
+        configure=configure_point,
+    )
     return search, tuple(Trial(config, seeds[0]) for config in probes)
 
 

@@ -4,7 +4,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 from pathlib import PurePosixPath
+from threading import RLock
 from typing import Any
 
 import hydra
@@ -27,6 +29,7 @@ from mlpx.config.schema import schema
 VERSION_BASE: dict[str, Any] = {"version_base": "1.3"} if hydra.__version__.startswith("1.3.") else {}
 
 _FILES: ContextVar[Files] = ContextVar("files")
+_ONE_AT_A_TIME = RLock()  # Hydra's state is global.
 
 
 class FilesSource(ConfigSource):
@@ -66,18 +69,26 @@ class FilesFirst(SearchPathPlugin):
             search_path.prepend("mlpx", "mlpx://", anchor=SearchPathQuery(provider="main"))
 
 
+@cache
+def _register() -> None:
+    Plugins.instance().register(FilesSource)
+    Plugins.instance().register(FilesFirst)
+    ConfigStore.instance().store("mlpx_schema", schema(), provider="mlpx")
+
+
 @contextmanager
 def set_aside() -> Iterator[None]:
     """Hide the state of a Hydra app that is calling us, and restore it afterwards."""
     states = Singleton._instances
-    kinds = GlobalHydra, HydraConfig, JobRuntime, version.VersionBase
-    saved = {kind: states.pop(kind) for kind in kinds if kind in states}
-    try:
-        yield
-    finally:
-        for kind in kinds:
-            states.pop(kind, None)
-        states.update(saved)
+    kinds: tuple[type, ...] = GlobalHydra, HydraConfig, JobRuntime, version.VersionBase
+    with _ONE_AT_A_TIME:
+        saved = {kind: states.pop(kind) for kind in kinds if kind in states}
+        try:
+            yield
+        finally:
+            for kind in kinds:
+                states.pop(kind, None)
+            states.update(saved)
 
 
 @contextmanager
@@ -86,9 +97,7 @@ def serving(files: Files) -> Iterator[None]:
     with set_aside():
         token = _FILES.set(files)
         try:
-            Plugins.instance().register(FilesSource)
-            Plugins.instance().register(FilesFirst)
-            ConfigStore.instance().store("mlpx_schema", schema(), provider="mlpx")
+            _register()
             yield
         finally:
             _FILES.reset(token)

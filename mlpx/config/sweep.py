@@ -127,7 +127,8 @@ def _configurations(cases: Sequence[Case], composer: Composer) -> Iterator[tuple
     """Skip a corner of the grid whose values conflict, as long as each of them is tried somewhere else."""
     tried: set[tuple[str, Any]] = set()
     skipped: dict[tuple[str, Any], rules.Conflict] = {}
-    for case, choices in ((case, choices) for case in cases for choices in _points(case.groups)):
+    choices_of_files = [(case, choices) for case in cases for choices in _points(case.groups)]
+    for case, choices in choices_of_files:
         composition = composer.compose(choices)
         for patch, seeds in _patches(case, composition):
             settings = [("case", case.name), *choices.items(), *patch.items()]

@@ -146,7 +146,7 @@ def check_value(key: str, value: Any) -> None:
     if value is None and kind.optional:
         return
     if key in NAMES and not (isinstance(value, str) and value in NAMES[key]):
-        raise InputError(f"{key}={show(value)} is unknown. {suggest(value, NAMES[key])}")
+        raise InputError(f"{key}={show(value)} is unknown. {suggest(str(value).lower(), NAMES[key])}")
     if not _is_of_kind(value, kind):
         words = " or ".join(_TYPE_WORDS[each] for each in kind.types)
         needed = f"a list in square brackets, each item {words}" if kind.is_list else words

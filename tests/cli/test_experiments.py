@@ -1,0 +1,72 @@
+"""The defaults and every shipped experiment show what they are meant to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlpx.cli import main
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(*overrides, status=0, table="summary"):
+        assert main([*overrides, "report=false", f"out={tmp_path / 'study'}"]) == status
+        return pd.read_csv(tmp_path / "study" / f"{table}.csv")
+
+    return run
+
+
+def test_the_defaults_learn_the_tutorials_task(run):
+    assert run("-m", "seed=range(20)")["test_accuracy_mean"].item() >= 0.97
+
+
+def test_the_tutorial_diverges_and_points_to_the_next_experiment(run, capsys):
+    trials = run("experiment=tutorial", status=1, table="trials")
+    assert trials["status"].item() == "diverged" and trials["test_accuracy"].isna().all()
+    assert "experiment=learning_rules" in capsys.readouterr().out
+
+
+def test_backpropagation_beats_the_sigmoid_repair_and_the_published_rule_diverges(run):
+    summary = run("experiment=learning_rules", "seed=range(4)").set_index("case")
+    assert list(summary.index) == ["backprop", "sigmoid", "published"]
+    assert (
+        0.8
+        < summary.at["sigmoid", "test_accuracy_mean"]
+        < 0.95
+        < summary.at["backprop", "test_accuracy_mean"]
+    )
+    assert summary.at["published", "n_diverged"] == 4
+
+
+def test_parity_shows_the_module_and_numpy_on_the_first_unit_vector(capsys):
+    assert main(["check", "experiment=parity"]) == 0
+    assert "3-5-2 network for the input [1. 0. 0.]" in capsys.readouterr().out
+
+
+def test_spirals_need_depth_more_than_width(run):
+    scores = run("experiment=width_depth", "seed=0").set_index("model.hidden")["test_accuracy_mean"]
+    assert scores["[16,16,16,16]"] > 0.95 > 0.8 > scores["[64]"]
+
+
+def test_every_optimiser_learns_the_digits_at_its_best_rate(run):
+    best = (
+        run("experiment=optimisers", "seed=0", "train.epochs=3").groupby("case")["test_accuracy_mean"].max()
+    )
+    assert len(best) == 4 and best.min() > 0.85
+
+
+def test_gradients_vanish_through_sigmoids_but_not_through_relus(run, tmp_path):
+    layers = run("experiment=vanishing_gradients", "seed=0", "train.epochs=1", table="layers")
+    start = layers[layers["epoch"] == 0].merge(pd.read_csv(tmp_path / "study" / "trials.csv"), on="trial")
+    first_over_last = start.groupby("case")["grad_norm"].agg(lambda norms: norms.iloc[0] / norms.iloc[-1])
+    assert first_over_last["sigmoid"] < 1e-4 < 0.01 < first_over_last["relu"]
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_tabular_recipe_trains_on_either_task(run, tmp_path, task):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(80, 2)), columns=["a", "b"])
+    table["y"] = table["a"] + table["b"] if task == "regression" else np.where(table["a"] > 0, "up", "down")
+    table.to_csv(tmp_path / "table.csv", index=False)
+    data = f"data.path={tmp_path / 'table.csv'}", "data.target=y"
+    trials = run("experiment=tabular", *data, "model.hidden=[8]", "train.epochs=2", table="trials")
+    assert set(trials["status"]) == {"ok"} and trials["fold"].nunique() > 1
