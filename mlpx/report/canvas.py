@@ -109,9 +109,9 @@ def drawable(values: Any) -> np.ndarray:
     return np.where(np.abs(numbers) < 1e60, numbers, np.nan)
 
 
-def thin(length: int) -> np.ndarray:
-    """Evenly spread positions in a sequence, with both ends and at most POINTS in all."""
-    return np.linspace(0, length - 1, min(length, POINTS)).round().astype(int)
+def thin(length: int, most: int = POINTS) -> np.ndarray:
+    """Evenly spread positions in a sequence, both ends included."""
+    return np.linspace(0, length - 1, min(length, most)).round().astype(int)
 
 
 def shaded_grid(

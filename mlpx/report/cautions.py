@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from mlpx.report import wording
-from mlpx.report.contest import Contest
+from mlpx.report.contest import Contest, numbers
 from mlpx.report.wording import count
 from mlpx.study import Study
 
@@ -73,14 +73,15 @@ def _nothing_learned(contest: Contest) -> Iterator[str]:
 
 def _still_improving(contest: Contest) -> Iterator[str]:
     trials = contest.best_trials
-    if contest.main_metric != "rmse" and contest.best[f"val_{contest.main_metric}_mean"] >= SOLVED:
+    if contest.main_metric != "rmse" and contest.best.get(f"val_{contest.main_metric}_mean", 0) >= SOLVED:
         return
     if patience := contest.config["train.patience"]:
         trials = trials[trials["epochs"] - trials["best_epoch"] < patience]  # The others stopped early.
     if 2 * len(trials) <= len(contest.best_trials):
         return
     history = contest.study.history
-    curve = history[history["trial"].isin(trials["trial"])].groupby("epoch")["val_loss"].mean().to_numpy()
+    history = history[history["trial"].isin(trials["trial"])]
+    curve = numbers(history, "val_loss").groupby(history["epoch"]).mean().to_numpy()
     if len(curve) < 2:
         return
     fifth, tenth = max(len(curve) // 5, 1), max(len(curve) // 10, 1)

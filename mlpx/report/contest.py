@@ -20,6 +20,11 @@ from mlpx.study import Study
 NOTHING_LEARNED = 0.01
 
 
+def numbers(table: pd.DataFrame, column: str) -> pd.Series:
+    """A column of scores; blank if the table lacks it, as it does when no trial got far enough."""
+    return table[column] if column in table else pd.Series(np.nan, index=table.index)
+
+
 @dataclass(frozen=True)
 class Contest:
     """The summary's `rows` for one data set, best first. `by` is a key whose values are to be compared."""
@@ -109,7 +114,7 @@ class Contest:
         return next((each for each in self.study.average if own is None or own & set(each["members"])), {})
 
     def has(self, column: str) -> bool:
-        return f"{column}_mean" in self.rows and bool(self.rows[f"{column}_mean"].notna().any())
+        return bool(numbers(self.rows, f"{column}_mean").notna().any())
 
     def label(self, row: wording.Row) -> str:
         return wording.settings(row, self.naming_keys)
@@ -126,7 +131,7 @@ class Contest:
         part = self.column.partition("_")[0]
 
         def scores(column: str) -> np.ndarray:
-            return frame[column + suffix].to_numpy(float)
+            return numbers(frame, column + suffix).to_numpy(float)
 
         if self.main_metric == "rmse" and part == "test":
             return scores("test_rmse") > (1 - NOTHING_LEARNED) * scores("baseline_rmse")
@@ -168,8 +173,7 @@ def read_standings(study: Study, by: str | None, metric: str | None) -> Standing
     if metric is None:
         return Standings(study, summary, by)
     metric = metric.removeprefix("val_").removeprefix("test_")
-    scored = [name for name in METRICS if f"val_{name}_mean" in summary]
-    scored = [name for name in scored if summary[f"val_{name}_mean"].notna().any()]
+    scored = [name for name in METRICS if numbers(summary, f"val_{name}_mean").notna().any()]
     if metric not in scored:
         choices = suggest(metric, scored) if scored else "It has no validation scores."
         raise InputError(f"--metric {metric!r} cannot rank this study. {choices}")

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
-from mlpx.report.contest import Contest
+from mlpx.report.contest import Contest, numbers
 
 LINES = 5
 BAND = "Lines are medians over trials, and bands hold the middle 80%."
@@ -52,8 +52,8 @@ def layer_figures(contest: Contest) -> Iterator[Picture]:
         yield canvas.finish(axes, "gradients-by-layer", "Gradients by layer", caption)
 
     name, layers = recorded[0]
-    numbers = np.unique(layers["layer"])
-    shown = numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), LINES)).round().astype(int)]
+    every = np.unique(layers["layer"])
+    shown = every[canvas.thin(len(every), LINES)]
     lines = [(f"layer {n}", _bands(layers[layers["layer"] == n], "epoch", "grad_norm")) for n in shown]
     if axes := _plot(lines, "epoch", "gradient norm", log=True):
         caption = f"For {name}. {band}" if name else band
@@ -71,7 +71,7 @@ def _leaders(contest: Contest) -> Iterator[tuple[str, pd.DataFrame]]:
     key = contest.by if contest.by in contest.keys else "case" if "case" in contest.keys else None
     rows = contest.best_per(key) if key else contest.rows
     if contest.study.layers is not None and len(rows) > LINES:  # Diagnostics are there to explain the worst.
-        rows = rows.iloc[np.linspace(0, len(rows) - 1, LINES).round().astype(int)]
+        rows = rows.iloc[canvas.thin(len(rows), LINES)]
     for row in rows.head(LINES).to_dict("records"):
         trials = contest.members(row)
         trained = trials[trials["status"] == "ok"]
@@ -87,7 +87,7 @@ def _rows_of(table: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
 
 def _bands(table: pd.DataFrame, along: str, column: str) -> pd.DataFrame:
     """The 10th, 50th and 90th percentiles, for as long as half of the trials are left to give them."""
-    values = pd.Series(canvas.drawable(table[column]), index=table[along].to_numpy()).dropna()
+    values = pd.Series(canvas.drawable(numbers(table, column)), index=table[along].to_numpy()).dropna()
     if values.empty:
         return pd.DataFrame()
     left = values.groupby(level=0).size()

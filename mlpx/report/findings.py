@@ -57,7 +57,7 @@ def _spread(contest: Contest) -> str:
 
 def _baseline(contest: Contest) -> str:
     metric = contest.metric if contest.has(f"baseline_{contest.metric}") else contest.main_metric
-    if not contest.has(f"baseline_{metric}"):
+    if not contest.has(f"baseline_{metric}") or not contest.has(f"test_{metric}"):
         return ""
     answer = "the mean" if metric == "rmse" else "the most common class"
     against = f"against a baseline of {score(contest.best[f'baseline_{metric}_mean'])} (always {answer})"

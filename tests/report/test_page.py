@@ -150,3 +150,9 @@ def test_many_data_sets_get_an_overview(tmp_path):
         "never across them" in page and "data.noise=2.9" in page and '<figure id="effect-data.noise"' in page
     )
     assert page.count("<figure") < 20
+
+
+def test_a_study_whose_trials_all_failed_has_no_scores_or_curves_and_still_a_page(tmp_path):
+    study = make_study(tmp_path, rates(None, None), columns={"status": "failed"})
+    study.history = study.history[["trial", "epoch"]].head(0)
+    assert "All 6 trials failed with an error" in report.write(study).read_text("utf-8")
