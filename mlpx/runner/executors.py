@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from queue import SimpleQueue
 from threading import Event, Lock, Semaphore
 from typing import NamedTuple
@@ -34,7 +35,8 @@ def available_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-class Local(NamedTuple):
+@dataclass(frozen=True)
+class Local:
     """Trains on threads of this process, using at most `workers` cores at a time."""
 
     workers: int

@@ -130,7 +130,7 @@ def _pieces(
             if places[0] < last and places[-1] >= first:
                 within = (places >= first) & (places < last)
                 _fill(piece, kind, results, rows[within], starts[places[within] - first])
-        trial = pd.Categorical(ids[first:last]).repeat(counts[first:last])
+        trial = pd.Categorical(list(ids[first:last])).repeat(counts[first:last])
         whole = {name: piece[name].astype(np.int64) for name in ("epoch", "layer") if name in piece}
         if size:
             yield pd.DataFrame(piece | whole | {"trial": trial})

@@ -5,10 +5,10 @@ import shutil
 import pandas as pd
 import pytest
 
-from mlpx import runner
+from mlpx import config, runner
 from mlpx.errors import InputError
 from mlpx.study import Study
-from tests.runner.sweeps import flowers, snapshot, sweep, table, watching
+from tests.runner.sweeps import QUICK, flowers, snapshot, sweep, table, watching
 
 FACTORY = "tests.runner.factories:fragile"
 
@@ -101,6 +101,19 @@ def test_the_caller_can_say_where_the_data_went(project):
     with pytest.raises(InputError, match=r"data\.path=typo\.csv"):
         runner.reproduce(project / "study", data_path="typo.csv")
     assert runner.reproduce(project / "study", data_path="renamed.csv").identical
+
+
+def test_yaml_edited_during_a_sweep_changes_neither_it_nor_its_reproduction(tmp_path):
+    path = tmp_path / "conf/optim/mine.yaml"
+    path.parent.mkdir(parents=True)
+    path.write_text("defaults: [sgd, _self_]\nlr: 0.02\n")
+    plan = config.plan(
+        [*QUICK, "optim=mine", "data.repeats=2", f"out={tmp_path / 'study'}"], tmp_path / "conf"
+    )
+    with watching(lambda group, watch: path.write_text("defaults: [sgd, _self_]\nlr: 0.5\n")) as trained:
+        runner.run(plan)
+        assert runner.reproduce(tmp_path / "study").identical
+    assert [trial.config.optim.lr for trial in trained] == [0.02] * 4
 
 
 def test_changed_data_is_named_as_the_cause(project):

@@ -22,6 +22,14 @@ from tests.runner.sweeps import LINEAR, QUICK, flowers, log, snapshot, sweep, ta
 SHAPES = "model.hidden=[2],[3],[4]", "seed=0,1", "workers=1"
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_interrupts():
+    """A shell starts its background jobs with Ctrl-C ignored."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
 def interrupt_at(group_number):
     """A step for `watching` that acts as Ctrl-C does."""
     numbers = count()

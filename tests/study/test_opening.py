@@ -189,7 +189,7 @@ def test_a_mangled_manifest_gives_a_result_or_a_clear_error_and_changes_nothing(
     ],
 )
 def test_an_average_that_does_not_add_up_is_refused(tmp_path, place, junk):
-    path = Path(shutil.copytree(STORED, tmp_path / "study")) / "average.json"
+    path = sweep(tmp_path, "data=moons").study.path / "average.json"
     path.write_text(json.dumps(mangled(json.loads(path.read_text()), (0, *place), junk)))
     with pytest.raises(InputError, match=r"average\.json"):
         read_everything(path.parent)
