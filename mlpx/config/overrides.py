@@ -37,6 +37,9 @@ OUT_KEYS = ("out", *FOLDER_KEYS)
 _FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key not in NAMES}
 _FREE_TEXT |= {*OUT_KEYS, "experiment"}
 
+# What decides where such text splits: a quoted item, an escaped character, a bracket or a comma.
+_MARKS = re.compile(r"""(?:^|(?<=[,\[]))\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\\.|[][(){},]""")
+
 
 @dataclass
 class Overrides:
@@ -142,7 +145,7 @@ def _unquoted(value: Any) -> Any:
 def _split(text: str) -> Iterator[str]:
     """The pieces between the commas that are not quoted, escaped or in brackets."""
     start = depth = 0
-    for token in re.finditer(r"""(?:^|(?<=[,\[]))\s*("[^"]*"|'[^']*')|\\.|[][(){},]""", text):
+    for token in _MARKS.finditer(text):
         if token[0] == "," and depth == 0:
             yield text[start : token.start()].strip()
             start = token.end()

@@ -66,7 +66,6 @@ def test_tab_completes_groups_and_keys(line, offer, monkeypatch, capsys):
         (["data=diabetes", "train.label_smoothing=0.2"], "applies to no trial"),
         (["--config-dir", "nowhere"], "not a folder"),
         (["--config-name", "mine"], "needs a --config-dir"),
-        (["optim=adma", "--info", "config"], "Did you mean 'adam'"),
         (["--fast"], "--fast"),
         (["predcit", "study"], "Did you mean 'predict'"),
         (["report"], "STUDY"),

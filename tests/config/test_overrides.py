@@ -36,6 +36,7 @@ def axis(line):
         ("data.path='a,b.csv'", ["a,b.csv"]),
         ("data.target=Price ($)", ["Price ($)"]),
         ("data.target=Size [cm]", ["Size [cm]"]),
+        (r"data.target='a\'b,c'", ["a'b,c"]),
         ("data.target=Y1,Y2", ["Y1", "Y2"]),
         ("data.target=choice(Y1,'Y 2')", ["Y1", "Y 2"]),
         ("data.target=3,'3',007,1.50,True", [3, "3", "007", "1.50", "True"]),
