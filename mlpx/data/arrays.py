@@ -111,7 +111,7 @@ def understand(given: Mapping[str, Any], task: str | None) -> Arrays:
 
 def as_inputs(values: Any, name: str, width: int | None = None) -> np.ndarray:
     """A finite float matrix, copied only if it is not one already."""
-    x = np.asarray(values)
+    x = _rectangular(values, name)
     if x.ndim != 2 or x.dtype.kind not in "biuf" or width not in (None, x.shape[1]):
         raise InputError(
             f"{name} must hold numbers in the shape (rows, {width or 'inputs'}), not {x.dtype} in {x.shape}."
@@ -120,6 +120,13 @@ def as_inputs(values: Any, name: str, width: int | None = None) -> np.ndarray:
     x = np.ascontiguousarray(x, np.float32 if np.can_cast(x.dtype, np.float32) else np.float64)
     _check_finite(x, name)
     return x
+
+
+def _rectangular(values: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"{name} has rows of different lengths. Make them equal.") from error
 
 
 def _check_finite(array: np.ndarray, name: str) -> None:
@@ -132,7 +139,7 @@ def _check_finite(array: np.ndarray, name: str) -> None:
 
 
 def _as_column(values: Any, name: str, rows: int) -> np.ndarray:
-    y = np.asarray(values)
+    y = _rectangular(values, name)
     if y.shape not in ((rows,), (rows, 1)) or y.dtype.kind not in "biufUSO":
         raise InputError(
             f"{name} must hold one label or amount for each of {rows:,} rows, not {y.dtype} in {y.shape}. "

@@ -122,6 +122,12 @@ def test_codes_stay_categories_however_a_later_file_stores_them():
     )
 
 
+@pytest.mark.parametrize("given", [np.ones(3), [[1, 2, 3], [1]], None])
+def test_what_is_not_rows_by_columns_is_refused(given):
+    with pytest.raises(InputError, match="shape"):
+        encode(in_memory(FRAME), given)
+
+
 def test_a_missing_input_column_is_named(tmp_path):
     with pytest.raises(InputError, match="lacks 'delta'"):
         encode(in_memory(FRAME), write(tmp_path, FRAME.drop(columns="delta")))
@@ -148,14 +154,14 @@ def test_a_damaged_encoding_is_refused(damage):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_documented_example_applies_an_encoding(method):
-    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "tables.md").read_text(), re.S)
+    [code] = re.findall(r"^def encode.*?\n\n\n", (ROOT / "docs" / "predicting.md").read_text(), re.S | re.M)
     frame = FRAME.assign(
         delta=FRAME.delta.where(FRAME.index > 9),
         price=FRAME.price.where(FRAME.index < 50, -999),
         city=["Oslo", "Bern", "Riga", *[None] * 7, *FRAME.city[10:]],
         day=pd.date_range("2023-01-01", periods=60, freq="7h"),
     )
-    source, scope = in_memory(frame, encoding=method, split="random"), {}
+    source, scope = in_memory(frame, encoding=method, split="random"), {"np": np, "pd": pd}
     exec(code, scope)
     np.testing.assert_allclose(
         scope["encode"](frame, source.encoding().to_json()), encode(source, frame), atol=1e-6

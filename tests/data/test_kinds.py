@@ -139,6 +139,11 @@ def test_unusable_arrays_are_refused_and_never_unpickled(tmp_path, changes, mess
         load(spec("arrays", path=str(tmp_path / "a.npz")))
 
 
+def test_ragged_lists_are_refused():
+    with pytest.raises(InputError, match="x_test has rows of different lengths"):
+        load_arrays(arrays(x_test=[[1, 2, 3], [1]]))
+
+
 def test_later_rows_for_arrays_come_in_any_form(tmp_path):
     given = arrays()
     encoding, x = Encoding.from_json(load_arrays(given).encoding().to_json()), given["x_test"]

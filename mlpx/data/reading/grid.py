@@ -93,14 +93,16 @@ def _open_file(path: Path, layout: Layout) -> Grid:
 
 
 def _open_frame(given: Any, label: str) -> Grid:
-    if not isinstance(given, pd.DataFrame) and np.ndim(given) != 2:
-        raise InputError(
-            f"A table must be a file, a DataFrame or rows by columns, not {type(given).__name__}."
-        )
+    if not isinstance(given, pd.DataFrame) and len(shape := _shape(given)) != 2:
+        raise InputError(f"A table must be rows by columns, but this one has the shape {shape}.")
     frame = pd.DataFrame(given)
     columns = [as_array(column) for _, column in frame.items()]
     header = list(frame.columns) != list(range(len(columns)))
     return Grid(label, "a DataFrame", unique_names(list(frame)), header, _numbered([columns], 1))
+
+
+def _shape(given: Any) -> tuple[int, ...]:
+    return given.shape if isinstance(given, np.ndarray) else np.array(given, object).shape
 
 
 def _open_parquet(path: Path) -> Grid:

@@ -17,7 +17,7 @@ from mlpx.data.reading.cells import is_number, trimmed
 from mlpx.data.reading.choices import Choices, choose
 from mlpx.data.reading.columns import Gathered, Parser, answered, find_decimals, gather, note_unanswered
 from mlpx.data.reading.further import Inputs, TestRows, read_test
-from mlpx.data.reading.grid import Grid, Layout, open_grid
+from mlpx.data.reading.grid import Batch, Grid, Layout, open_grid
 from mlpx.data.reading.header import clean
 from mlpx.data.reading.inputs import InputFinder
 from mlpx.data.reading.labels import as_labels, join
@@ -85,37 +85,42 @@ def _gather(
     """Read the columns that matter. The first batch shows which hold numbers, and the decimal mark."""
     batches = tidy_batches(grid, account)
     first = next(batches)
-    unnamed = (position for position, name in enumerate(grid.names) if name == str(position))
-    chosen = choose(
-        spec, grid, exclude, [position for position in unnamed if not len(answered(first, position).rows)]
-    )
+    chosen = choose(spec, grid, exclude, _blank_columns(grid, first))
     sample = dict(zip(grid.names, answered(first, grid.names.index(chosen.target)).columns, strict=True))
     missing = {clean(word).lower() for word in spec.missing or ()}
+
+    def holds_dates(name: str) -> bool:
+        return roles.holds_dates(trimmed(sample[name]), missing, spec.date_format)
+
     # Dates that are left out are still read, because they may show that the rows are in order.
-    unread = {
-        name
-        for name in chosen.left_out()
-        if not roles.holds_dates(trimmed(sample[name]), missing, spec.date_format)
-    }
-    positions = {
-        name: place for place, name in enumerate(grid.names) if name not in unread or name == chosen.group
-    }
+    unread = {name for name in chosen.left_out() if name != chosen.group and not holds_dates(name)}
+    positions = {name: position for position, name in enumerate(grid.names) if name not in unread}
     as_written = {*chosen.categorical, *chosen.left_out(), chosen.group}
-    sample = {name: cells for name, cells in sample.items() if name not in as_written}
-    if spec.decimal:
-        decimal = DECIMALS.get(spec.decimal, spec.decimal)
-        decimals = {name: "." if is_number(cells) else decimal for name, cells in sample.items()}
-    else:
-        decimals, decimal = find_decimals(grid, sample, None, account)
-
-    def is_numbers(name: str, cells: pa.Array) -> bool:
-        if spec.date_format and roles.holds_dates(trimmed(cells), missing, spec.date_format):
-            return False
-        return name in chosen.numeric or roles.holds_numbers(cells, decimals[name], missing)
-
-    numbers = [name for name, cells in sample.items() if name != chosen.target and is_numbers(name, cells)]
+    parsed = {name: cells for name, cells in sample.items() if name not in as_written}
+    decimals, decimal = _decimals(spec, grid, parsed, account)
+    numbers = [
+        name
+        for name, cells in parsed.items()
+        if name != chosen.target
+        and not (spec.date_format and holds_dates(name))  # Such as 20240131.
+        and (name in chosen.numeric or roles.holds_numbers(cells, decimals[name], missing))
+    ]
     parser = Parser(grid.label, decimals, missing, chosen.numeric)
     return chosen, gather(chain([first], batches), positions, numbers, parser, chosen.target), parser, decimal
+
+
+def _blank_columns(grid: Grid, first: Batch) -> list[int]:
+    unnamed = (position for position, name in enumerate(grid.names) if name == str(position))
+    return [position for position in unnamed if not len(answered(first, position).rows)]
+
+
+def _decimals(
+    spec: DataSpec, grid: Grid, sample: Mapping[str, pa.Array], account: Account
+) -> tuple[dict[str, str], str]:
+    if spec.decimal is None:
+        return find_decimals(grid, sample, None, account)
+    decimal = DECIMALS.get(spec.decimal, spec.decimal)
+    return {name: "." if is_number(cells) else decimal for name, cells in sample.items()}, decimal
 
 
 def _groups(name: str | None, gathered: Gathered, parser: Parser) -> Labels | None:
