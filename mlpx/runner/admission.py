@@ -36,7 +36,7 @@ def admit(manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: 
 
 def check_rank_by(rank_by: str, data: Collection[Data]) -> None:
     """Refuse a metric that none of the data sets has."""
-    if not any(map(_has_validation, data)):
+    if not any(map(has_validation, data)):
         raise InputError(
             f"rank_by={rank_by} ranks on validation rows, and this data has none. "
             "Hold some out, or leave rank_by unset."
@@ -48,14 +48,14 @@ def check_rank_by(rank_by: str, data: Collection[Data]) -> None:
 
 def _check_patience(configuration: Configuration) -> None:
     patience = configuration.config.train.patience
-    if patience is not None and not _has_validation(configuration.data):
+    if patience is not None and not has_validation(configuration.data):
         raise InputError(
             f"train.patience={patience} watches the validation loss, and this data has no validation rows. "
             "Hold some out, or set train.patience=null."
         )
 
 
-def _has_validation(data: Data) -> bool:
+def has_validation(data: Data) -> bool:
     return next(iter(data.shapes.values())).val > 0
 
 

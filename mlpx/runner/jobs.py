@@ -1,6 +1,7 @@
 """Which groups must train to give some trials."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from mlpx import backends
@@ -34,11 +35,14 @@ def plan_jobs(manifest: Manifest, wanted: Collection[str], workers: int) -> list
 
     On a torch engine a trial's bits depend on its neighbours, so its whole batch is grouped as it first was.
     """
+    entries = {trial_id: manifest.trials[trial_id] for trial_id in wanted}
     wanted = set(wanted)
-    independent = {one: backends.is_independent(one.config) for one in manifest.configurations.values()}
+    independent = cache(lambda configuration: backends.is_independent(configuration.config))
+    if not all(independent(entry.configuration) for entry in entries.values()):
+        entries = manifest.trials
     pools: dict[Pool, dict[str, Entry]] = {}
-    for trial_id, entry in manifest.trials.items():
-        batch = -1 if independent[entry.configuration] else entry.batch
+    for trial_id, entry in entries.items():
+        batch = -1 if independent(entry.configuration) else entry.batch
         if batch >= 0 or trial_id in wanted:
             factory = entry.configuration.config.model.factory or ""
             pools.setdefault(Pool(entry.configuration.data, entry.split, batch, factory), {})[trial_id] = (

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from mlpx import report
 from mlpx.runner.executors import Local, available_cores
+from mlpx.runner.extras import require
 from mlpx.runner.screen import Screen
 from mlpx.runner.session import Session
 from mlpx.runner.sources import Frames, Sources
@@ -32,12 +33,15 @@ class Outcome(NamedTuple):
 def run(plan: Plan, frames: Frames | None = None, console: Console | None = None) -> Outcome:
     """Train what the plan's study lacks, and write its files. `frames` holds data passed from Python."""
     folder = Folder(plan.options.out or new_folder())
-    workers, screen = plan.options.workers or available_cores(), Screen(console)
-    with folder.opened() as manifest:
-        trainer = Trainer(Sources(manifest, folder.path, frames), Local(workers), workers, screen)
+    if plan.search is not None:
+        require("optuna", "search", f"search={plan.search.name}")
+    with (
+        folder.opened() as manifest,
+        _trainer(plan, Sources(manifest, folder.path, frames), Screen(console)) as trainer,
+    ):
         session = Session(plan, folder, manifest, trainer)
         with _saying_how_to_resume(session):
-            ids = session.train(plan.trials)
+            ids = _train(session)
             study = session.finish()
             if plan.options.report:
                 report.write(study)
@@ -45,6 +49,30 @@ def run(plan: Plan, frames: Frames | None = None, console: Console | None = None
         report.show(study, console)
     _say_what_is_behind(session)
     return Outcome(study, _judge(session, study.trials, ids))
+
+
+@contextmanager
+def _trainer(plan: Plan, sources: Sources, screen: Screen) -> Iterator[Trainer]:
+    workers = plan.options.workers or available_cores()
+    if plan.options.executor == "local":
+        yield Trainer(sources, Local(workers), workers, screen)
+        return
+    require("ray", "ray", "executor=ray")
+    from mlpx.runner.cluster import Cluster
+    from mlpx.runner.cluster_session import ray_session
+
+    with ray_session(plan.options.address, workers):
+        cluster = Cluster(plan.options.workers)
+        cluster.check_versions()
+        yield Trainer(sources, cluster, cluster.cores, screen, cluster.node_cores)
+
+
+def _train(session: Session) -> list[str]:
+    if session.plan.search is None:
+        return session.train(session.plan.trials)
+    from mlpx.runner.searching import run_search
+
+    return run_search(session, session.plan.search)
 
 
 @contextmanager

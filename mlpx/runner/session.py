@@ -19,6 +19,7 @@ from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
 
 ACCOUNTS_SHOWN = 3
+GROWTH_BETWEEN_SAVES = 1.25  # A search can draw its batches again, so the manifest need not list each one.
 
 
 class Session:
@@ -35,6 +36,7 @@ class Session:
         self.store.load()
         self.command = _enter_command(manifest, list(plan.command))
         self.started = False
+        self._saved_trials, self._keep = 0, True
         self._devices = {trial.config.device for trial in plan.trials}
         manifest.rank_by = plan.options.rank_by or manifest.rank_by
         manifest.average = plan.options.average
@@ -42,7 +44,7 @@ class Session:
     def train(self, trials: Sequence[Trial]) -> list[str]:
         """Train those of the trials that are missing. Returns the ids of all, which `store.records` holds."""
         manifest, store = self.manifest, self.store
-        batch = Batch(manifest.commands.index(self.command), self.trainer.workers)
+        batch = Batch(manifest.commands.index(self.command), self.trainer.node_cores or self.trainer.workers)
         ids = admit(manifest, self.trainer.sources, trials, batch)
         configurations = dict.fromkeys(manifest.trials[trial_id].configuration for trial_id in ids)
         if not self.started:
@@ -54,10 +56,12 @@ class Session:
             self.folder.claim()
             self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
             self._show_resumption(len(ids), len(missing))
-        self._save()
+        if len(manifest.trials) >= GROWTH_BETWEEN_SAVES * self._saved_trials:
+            self._save()
+            self._saved_trials, self._keep = len(manifest.trials), keeps_all_weights(manifest)
         self.started = True
         store.create()
-        keep = keeps_all_weights(manifest)
+        keep = self._keep
         self.trainer.train(jobs, lambda job, results: store.commit(job.ids, results, keep), store.checkpoint)
         return ids
 
@@ -81,7 +85,8 @@ class Session:
         return Study(path, manifest, tables)
 
     def _check(self, configurations: Collection[Configuration]) -> None:
-        rules.check_asked(self.plan.asked, [configuration.config for configuration in configurations])
+        if self.plan.search is None:  # A search checks its whole space, of which a batch is only a part.
+            rules.check_asked(self.plan.asked, [configuration.config for configuration in configurations])
         if self.plan.options.rank_by is not None:
             check_rank_by(self.plan.options.rank_by, self.manifest.data.values())
 
@@ -101,9 +106,9 @@ class Session:
 
     def _show_resumption(self, asked: int, missing: int) -> None:
         say = self.trainer.screen.say
-        if missing < asked:
+        if missing < asked and self.plan.search is None:
             say(f"The study already holds {asked - missing:,} of these {asked:,} trials.")
-        if missing and self.store.records:
+        if (missing or self.plan.search) and self.store.records:
             for change in environment.changes(self.manifest.commands, self._devices):
                 say(
                     f"New trials may round otherwise than the old ones did, for a change of {change}.",

@@ -16,12 +16,16 @@ from mlpx.runner.sources import Sources
 
 @dataclass(frozen=True)
 class Trainer:
-    """What it takes to train any of a manifest's trials. `workers` sizes the compiled engine's groups."""
+    """What it takes to train any of a manifest's trials. `workers` sizes the compiled engine's groups.
+
+    On a cluster, `node_cores` are the most that one group can have, and the workers compile for themselves.
+    """
 
     sources: Sources
     executor: Executor
     workers: int
     screen: Screen
+    node_cores: int | None = None
 
     def train(
         self,
@@ -33,8 +37,9 @@ class Trainer:
         if not jobs:
             return
         self.sources.load({job.data for job in jobs})
-        configs = {id(trial.config): trial.config for job in jobs for trial in job.group.trials}
-        backends.prepare(list(configs.values()), self.screen.say)
+        if self.node_cores is None:
+            configs = {id(trial.config): trial.config for job in jobs for trial in job.group.trials}
+            backends.prepare(list(configs.values()), self.screen.say)
         checkpoints = [checkpoint(job.ids) for job in jobs]
         # Ctrl-C reaches only the main thread, so a thread of its own receives every group that finished.
         with (

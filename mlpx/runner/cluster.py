@@ -1,0 +1,135 @@
+"""The Ray executor: each group is a task, and Ray decides where it runs."""
+
+import pickle
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from threading import Event
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from mlpx import backends
+from mlpx.backends.results import Results
+from mlpx.errors import InputError
+from mlpx.rules.values import MAX_WORKERS
+from mlpx.runner import cluster_worker
+from mlpx.runner.executors import Finished, Task
+from mlpx.version import __version__
+
+RETRIES = 5  # For a group whose worker or node is lost.
+TASKS_PER_CORE = 2  # One that trains, and one that is ready to.
+STORED_BYTES = 2**30  # Of datasets that wait in Ray for a later batch of a search.
+POLL_SECONDS = 0.2  # How long Ctrl-C, or a node that has joined, may go unnoticed.
+
+ray.cloudpickle.register_pickle_by_value(cluster_worker)
+
+
+class Cluster:
+    """Trains on the Ray session that this process is connected to, using at most `limit` cores."""
+
+    def __init__(self, limit: int | None) -> None:
+        self._limit = limit
+        self._train = ray.remote(max_retries=RETRIES)(cluster_worker.train)
+        self._stored: dict[object, Any] = {}
+        self._stored_bytes = 0
+        self._count_cores()
+
+    def check_versions(self) -> None:
+        """Ask every node now. One that joins later is asked with its first group."""
+        ask = ray.remote(num_cpus=0)(cluster_worker.objection)
+        places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in _working_nodes())
+        with _plain_errors():
+            answers = ray.get([ask.options(scheduling_strategy=one).remote(__version__) for one in places])
+        for reason in filter(None, answers):
+            raise InputError(reason)
+
+    def card(self) -> Any:
+        """One of the cluster's cards. The driver need not have any."""
+        if not ray.cluster_resources().get("GPU"):
+            raise InputError("device=cuda, but Ray has no GPU. Add a node that has one, or use device=cpu.")
+        with _plain_errors():
+            return ray.get(ray.remote(num_cpus=0, num_gpus=1)(cluster_worker.card).remote())
+
+    def __call__(self, tasks: Iterator[Task], stop: Event) -> Finished:
+        flying: dict[Any, Task] = {}
+        try:
+            while not stop.is_set():
+                self._fill(flying, tasks)
+                if not flying:
+                    return
+                for ready in ray.wait(list(flying), timeout=POLL_SECONDS)[0]:
+                    job, _, watch = flying.pop(ready)
+                    yield job, _fetch(ready)
+                    watch.progress(len(job.ids))
+        finally:
+            for reference in flying:
+                ray.cancel(reference)
+
+    def _fill(self, flying: dict[Any, Task], tasks: Iterator[Task]) -> None:
+        if time.monotonic() - self._counted > POLL_SECONDS:
+            self._count_cores()
+        room = min(TASKS_PER_CORE * self._all_cores, self._limit or MAX_WORKERS * TASKS_PER_CORE)
+        room -= sum(map(self._cores_for, flying.values()))
+        while room > 0 and (task := next(tasks, None)) is not None:
+            flying[self._submit(task)] = task
+            room -= self._cores_for(task)
+
+    def _submit(self, task: Task) -> Any:
+        group, cores = task.job.group, self._cores_for(task)
+        config = group.trials[0].config
+        if backends.is_independent(config):  # On a torch engine, fewer threads could round otherwise.
+            group = replace(group, threads=cores)
+        train = self._train.options(num_cpus=cores, num_gpus=int(config.device == "cuda"))
+        return train.remote(__version__, pickle.dumps(group), self._put(task))
+
+    def _put(self, task: Task) -> Any:
+        """A dataset is stored once, and Ray copies it once to each node that needs it."""
+        key = task.job.data, task.job.split
+        if key not in self._stored:
+            if self._stored_bytes > STORED_BYTES:
+                self._stored, self._stored_bytes = {}, 0
+            pickled = pickle.dumps(task.dataset)
+            self._stored[key] = ray.put(pickled)
+            self._stored_bytes += len(pickled)
+        return self._stored[key]
+
+    def _cores_for(self, task: Task) -> int:
+        return min(task.job.group.threads, self.node_cores)
+
+    def _count_cores(self) -> None:
+        """`cores` are all that may be used, and `node_cores` those that any node can give one group."""
+        counts = [int(node["Resources"]["CPU"]) for node in _working_nodes()] or [1]
+        self._all_cores = sum(counts)
+        self.cores = min(self._all_cores, self._limit or MAX_WORKERS)
+        self.node_cores = min(*counts, self.cores)
+        self._counted = time.monotonic()
+
+
+def _working_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+
+
+def _fetch(reference: Any) -> Results:
+    """A finished group's results, timed by this machine's clock."""
+    with _plain_errors():
+        answer = ray.get(reference)
+    if isinstance(answer, str):
+        raise InputError(answer)
+    pickled, seconds = answer
+    now = time.time()
+    return replace(pickle.loads(pickled), began=now - seconds, ended=now)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Raise what a worker raised as it would be raised here, and Ray's own failures as the system's."""
+    try:
+        yield
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause from error
+    except ray.exceptions.RayError as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ChildProcessError(f"Ray gave up on a group: {reason}") from error

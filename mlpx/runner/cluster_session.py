@@ -1,0 +1,103 @@
+"""Which Ray to use: the caller's own session, a cluster at an address, or a private one on this machine."""
+
+import logging
+import os
+import re
+import secrets
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import ray
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader, Config
+
+from mlpx.errors import InputError
+
+ADDRESS = re.compile(r"auto|(?:ray://)?(?P<host>[\w.-]+|\[[\da-fA-F:.]+\]):(?P<port>\d{1,5})", re.ASCII)
+CONNECT_SECONDS = 3
+
+
+@contextmanager
+def ray_session(address: str | None, cores: int) -> Iterator[None]:
+    """Be connected to Ray. Only what this starts is stopped afterwards."""
+    if address is not None and not ADDRESS.fullmatch(address):
+        raise InputError(  # The value is left out, as it may hold a password.
+            "executor.address must be HOST:PORT, ray://HOST:PORT or auto. "
+            "It takes no credentials: Ray reads its token from RAY_AUTH_TOKEN."
+        )
+    if ray.is_initialized():
+        if address not in (None, "auto", ray.get_runtime_context().gcs_address):
+            raise InputError(
+                f"executor.address={address}, but this process is already connected to a Ray cluster. "
+                "Leave the address out to use that one, or call ray.shutdown() first."
+            )
+        yield
+    else:
+        with _private_ray(cores) if address is None else _existing_ray(address):
+            yield
+
+
+@contextmanager
+def private_settings() -> Iterator[None]:
+    """Any Ray started meanwhile listens on loopback, asks for a token, and contacts nothing outside."""
+    variables = {
+        ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0",  # Despite its name, this means loopback everywhere.
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",  # Other users of this machine can reach loopback too.
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    }
+    try:
+        with (
+            patch.dict(os.environ, variables),
+            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+            # Even with no dashboard and no usage reporting, Ray starts this server, and it asks the clouds'
+            # metadata addresses where it is. No setting prevents that, and tasks do not need the server.
+            patch.object(Node, "start_api_server"),
+        ):
+            _reread_token()
+            yield
+    finally:
+        _reread_token()
+
+
+def _reread_token() -> None:
+    Config.initialize("")
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _private_ray(cores: int) -> Iterator[None]:
+    with private_settings():
+        try:
+            ray.init("local", num_cpus=cores, include_dashboard=False, logging_level=logging.ERROR)
+            yield
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _existing_ray(address: str) -> Iterator[None]:
+    try:
+        _connect(address)
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    """Left to itself, Ray tries a dead address for minutes."""
+    parts = ADDRESS.fullmatch(address)
+    try:
+        if parts and parts["host"]:
+            socket.create_connection((parts["host"].strip("[]"), parts["port"]), CONNECT_SECONDS).close()
+        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 1):
+            ray.init(address, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot reach Ray at executor.address={address}: {reason}. "
+            "Give the address that `ray start --head` printed, or leave it out to run on this machine."
+        ) from error

@@ -1,0 +1,46 @@
+"""What runs on a Ray worker.
+
+This module travels with its tasks, and mlpx's own objects travel as bytes, so that a worker with another
+version of mlpx, or none, can say so before it tries to read them.
+"""
+
+import pickle
+import socket
+import time
+from importlib.util import find_spec
+from typing import Any
+
+
+def objection(version: str) -> str | None:
+    """Why this worker may not train for a driver with that version of mlpx."""
+    found = "no mlpx"
+    if find_spec("mlpx") is not None:
+        import mlpx
+
+        if (own := getattr(mlpx, "__version__", "of unknown version")) == version:
+            return None
+        found = f"mlpx {own}"
+    return (
+        f"The Ray worker on {socket.gethostname()} has {found}, and this is mlpx {version}. "
+        "Install the same version on every node."
+    )
+
+
+def card() -> Any:
+    from mlpx.backends.gpu.card import find_card
+
+    return find_card()
+
+
+def train(version: str, pickled_group: bytes, pickled_dataset: bytes) -> tuple[bytes, float] | str:
+    """The group's pickled results and the seconds that it trained for, or an objection."""
+    if reason := objection(version):
+        return reason
+    from mlpx import backends
+
+    group, dataset = pickle.loads(pickled_group), pickle.loads(pickled_dataset)
+    backends.prepare([group.trials[0].config], announce=lambda text: None)
+    began = time.monotonic()
+    results = backends.train(group, dataset)
+    seconds = time.monotonic() - began
+    return pickle.dumps(results), seconds
