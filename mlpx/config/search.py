@@ -1,7 +1,7 @@
 """From a command's axes to the space of a random or TPE search."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -41,7 +41,7 @@ def describe_search(
         composition = compositions[tuple(values.pop(group) for group in case.groups)]
         return configure(composition, {key: typed(key, value) for key, value in values.items()}, case.name)
 
-    probes = dict.fromkeys(configure_point(point) for point in _probes(space))
+    probes = _without_conflicts(_probes(space), configure_point)
     search = Search(
         name=options["search"],
         trials=options["search.trials"],
@@ -69,6 +69,21 @@ def _seeds(axis: Axis, configurations: int) -> tuple[int, ...]:
         count = len(axis) * configurations
         raise InputError(f"This search has {count:,} trials, and the limit is {rules.MAX_TRIALS:,}.")
     return tuple(dict.fromkeys(typed("seed", seed) for seed in axis))
+
+
+def _without_conflicts(
+    points: Sequence[Mapping[str, Any]], configure_point: Callable[[Mapping[str, Any]], Config]
+) -> list[Config]:
+    """A search draws again where values conflict, so only a space that is all conflict is refused."""
+    configs, conflicts = [], []
+    for point in points:
+        try:
+            configs.append(configure_point(point))
+        except rules.Conflict as conflict:
+            conflicts.append(conflict)
+    if not configs:
+        raise conflicts[0]
+    return list(dict.fromkeys(configs))
 
 
 def _probes(space: Mapping[str, Axis]) -> list[dict[str, Any]]:
