@@ -14,6 +14,7 @@ from mlpx.data.dataset import Dataset, Rows
 from mlpx.spec.trial import BackendSpec, Config, Trial
 
 SPAN_SECONDS = 0.2  # How long a compiled call may keep the progress bar and Ctrl-C waiting.
+CARD_CORES, CARD_UPDATE_SECONDS = 200, 1e-5  # Roughly, the cores that a card is worth and its least delay.
 ON_CPU = {"backend": BackendSpec("manual", "compiled"), "device": "cpu"}
 
 
@@ -22,6 +23,10 @@ def make_engine(job: Job, weights: Arrays | None = None) -> Engine:
         from mlpx.backends.unfused import UnfusedEngine
 
         return UnfusedEngine(job)
+    if job.design.device == "cuda":
+        from mlpx.backends.gpu import engine
+
+        return engine.make_engine(job)
     if is_independent(job.design):
         from mlpx.backends.cpu.engine import CompiledEngine
 
@@ -34,7 +39,9 @@ def make_engine(job: Job, weights: Arrays | None = None) -> Engine:
 def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
     """Import and compile what these configurations need, by training a toy on each engine."""
     kinds = {(c.backend, c.device, c.train.dtype, c.model.factory is None): c for c in configs}
-    for config in kinds.values():
+    if any(config.device == "cuda" for config in kinds.values()):
+        announce("Each new network takes a few seconds to compile for the GPU.")
+    for config in (config for config in kinds.values() if config.device == "cpu"):
         if is_independent(config):
             from mlpx.backends.cpu.compiled import is_cached
 
@@ -48,15 +55,29 @@ def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
         make_engine(job).run(0, 1, np.ones(1, bool))
 
 
+def span(job: Job) -> int:
+    """How many epochs to ask of an engine at a call."""
+    design = job.design
+    if design.engine != "compiled":
+        return 1
+    whole = seconds(design) * job.size
+    if design.device == "cuda":
+        whole = max(whole / CARD_CORES, design.epochs * design.batches * CARD_UPDATE_SECONDS)
+    return max(1, int(SPAN_SECONDS / whole * design.epochs))
+
+
 def train(group: Group, dataset: Dataset, watch: Watch | None = None) -> Results:
     """Train a group's trials side by side. Groups may train on several threads at once."""
+    first = group.trials[0]
+    if first.config.device == "cuda" and first.config.model.factory is None:
+        from mlpx.backends.gpu.engine import warm_up
+
+        warm_up(first, dataset)  # Not in `prepare`: it takes the data's shape, and the card's own process.
     began = time.time()
     job = Job(group.trials, dataset, group.threads)
-    span = int(SPAN_SECONDS / (seconds(job.design) * job.size) * job.design.epochs)
     try:
         with np.errstate(all="ignore"):  # An overflow is a result, which the status reports.
-            span = max(span, 1) if is_independent(job.design) else 1
-            return training.train(make_engine(job), job, dataset, watch or Watch(), span, began)
+            return training.train(make_engine(job), job, dataset, watch or Watch(), span(job), began)
     except (Stopped, OSError):
         raise
     except Exception as error:

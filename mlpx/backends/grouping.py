@@ -1,10 +1,11 @@
 """Which trials train together. Groups depend on the trials and the machine, never on progress."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.job import Design
 from mlpx.backends.results import Group
 from mlpx.data.dataset import Shape
@@ -13,6 +14,9 @@ from mlpx.spec.trial import Config, Trial
 
 MOST_PARAMETERS = 200_000_000
 GROUP_BYTES = 256 * 2**20
+CARD_PARTS = 8  # A group may fill one part in so many of a card's memory, and about as much of the host's.
+CARD_TRIALS = 2**15  # A kernel's grid is under 2¹⁶ high.
+SCORED_ROWS = 512  # Rows that a card's kernels score at a time, if a batch is not more.
 GROUP_SECONDS = 2.0  # A group is also the unit of saved progress.
 TEAM_FLOPS = 4e6  # The least work in a batch that repays another thread's waiting.
 
@@ -23,8 +27,10 @@ def is_independent(config: Config | Design) -> bool:
     return engine == "compiled" and config.device == "cpu"
 
 
-def form_groups(trials: Sequence[Trial], shape: Shape, workers: int) -> list[Group]:
-    """Group settled trials that share a dataset of this shape."""
+def form_groups(
+    trials: Sequence[Trial], shape: Shape, workers: int, card: Callable[[], Card] = find_card
+) -> list[Group]:
+    """Group settled trials that share a dataset of this shape. `card` describes the GPU, if one is needed."""
     designs: dict[int, Design] = {}
     alike: dict[Design, list[Trial]] = defaultdict(list)
     members: dict[int, list[Trial]] = {}
@@ -39,7 +45,8 @@ def form_groups(trials: Sequence[Trial], shape: Shape, workers: int) -> list[Gro
     for design, batch in alike.items():
         refuse_if_unusable(design, batch[0].config)
         batch.sort(key=lambda trial: trial.seed)  # Neighbours with one seed share their shuffles.
-        groups += divide(design, batch, shape, workers, total)
+        room = card().memory // CARD_PARTS if design.device == "cuda" else GROUP_BYTES
+        groups += divide(design, batch, shape, workers, total, room)
     return groups
 
 
@@ -70,16 +77,22 @@ def trial_bytes(design: Design, shape: Shape) -> int:
         numbers += 2048 * units + 4 * design.epochs * len(design.widths)
     if not is_independent(design):
         numbers += 8 * design.batch_size * units
+    if design.device == "cuda":
+        numbers += SCORED_ROWS * units
     return numbers * np.dtype(design.dtype).itemsize
 
 
-def divide(design: Design, trials: list[Trial], shape: Shape, workers: int, total: float) -> list[Group]:
+def divide(
+    design: Design, trials: list[Trial], shape: Shape, workers: int, total: float, room: int
+) -> list[Group]:
     """Cut one design's trials into even groups that fit in memory and keep every core busy."""
     if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
         return [Group((trial,), workers) for trial in trials]
     own = seconds(design) * len(trials)
-    count = -(-len(trials) * trial_bytes(design, shape) // GROUP_BYTES)
-    threads = workers
+    count = -(-len(trials) * trial_bytes(design, shape) // room)
+    threads = workers  # With every core taken, one group runs at a time.
+    if design.device == "cuda":
+        count = max(count, -(-len(trials) // CARD_TRIALS))
     if is_independent(design):
         cores = max(1, round(workers * own / total))  # This design's share of them.
         count = -(-max(count, int(own / GROUP_SECONDS)) // cores) * cores

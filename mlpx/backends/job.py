@@ -1,6 +1,7 @@
 """A group's settings as the numbers that engines need, and the interface that every engine offers."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple, Protocol
 
@@ -11,6 +12,7 @@ from mlpx.data.dataset import Dataset, Shape
 from mlpx.formulas import streams
 from mlpx.formulas.initialisers import INITIALISERS
 from mlpx.formulas.optimisers import Update, bias_corrections, choose_update
+from mlpx.formulas.primitives import Array
 from mlpx.formulas.schedules import SCHEDULES
 from mlpx.spec.trial import Config, Trial
 
@@ -126,28 +128,40 @@ class Job:
         self.drop_keys = streams.stream_keys(self.seeds, streams.DROPOUT)
         self.order_keys = streams.stream_keys(self.seeds, streams.ORDER)
 
+    @property
+    def device(self) -> str:
+        """Where its tensors live."""
+        return self.design.device
+
     def initial_weights(self) -> Arrays:
-        """Weights (T, O, I) and biases (T, O). Each distinct seed is drawn once."""
+        return {name: values.astype(self.design.dtype) for name, values in self.draw_weights(np.asarray)}
+
+    def draw_weights(self, convert: Callable[[np.ndarray], Array]) -> Iterator[tuple[str, Array]]:
+        """Weights (T, O, I) and biases (T, O) in float64, computed on the arrays that `convert` makes.
+
+        Each distinct seed is drawn once.
+        """
         design = self.design
         seeds, owners = np.unique(self.seeds, return_inverse=True)
         keys = streams.stream_keys(seeds, streams.WEIGHTS)[:, None]
-        initialiser, weights = INITIALISERS[str(design.init)], {}
+        owners, scale = convert(owners), convert(self.init_scale[:, None])
+        initialiser = INITIALISERS[str(design.init)]
         for layer, (inputs, outputs) in enumerate(pairwise(design.widths)):
             kinds = [
                 ("weight", initialiser.weight, (outputs, inputs)),
                 ("bias", initialiser.bias, (outputs,)),
             ]
             for number, (kind, formula, shape) in enumerate(kinds[: 1 + design.bias]):
-                u, v = (uniforms(keys, 4 * layer + 2 * number + half, np.prod(shape)) for half in (0, 1))
-                values = formula(u, v, inputs, outputs)[owners] * self.init_scale[:, None]
-                weights[weight_name(layer, kind)] = values.astype(design.dtype).reshape(-1, *shape)
-        return weights
+                u, v = uniforms(keys, 2 * layer + number, math.prod(shape), convert)
+                values = formula(u, v, inputs, outputs)[owners] * scale
+                yield weight_name(layer, kind), values.reshape(-1, *shape)
 
 
-def uniforms(keys: np.ndarray, stream: int, count: int) -> np.ndarray:
-    """`count` uniform numbers from one of each key's streams: (T, 1) -> (T, count)."""
-    stream_keys = streams.draw(keys, np.full_like(keys, stream))
-    return streams.uniform(streams.level(stream_keys, np.arange(count, dtype=np.int32)))
+def uniforms(keys: np.ndarray, pair: int, count: int, convert: Callable[[np.ndarray], Array]) -> Array:
+    """`count` uniform numbers from each of a pair of each key's streams: (T, 1) -> (2, T, count)."""
+    stream_keys = streams.draw(keys, np.array([2 * pair, 2 * pair + 1], np.int32)[:, None, None])
+    levels = streams.level(convert(stream_keys), convert(np.arange(count, dtype=np.int32)))
+    return streams.uniform(levels * convert(np.ones(1)))  # The product is float64 in torch too.
 
 
 def encode_parts(dataset: Dataset, design: Design) -> dict[str, Part]:

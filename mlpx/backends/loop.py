@@ -12,14 +12,17 @@ from mlpx.backends.job import Job, Tally
 from mlpx.formulas import streams
 from mlpx.formulas.losses import one_hot
 
-BLOCK_NUMBERS = 2**21  # Rows are gathered and scored about this many numbers at a time.
+BLOCK_NUMBERS = {
+    "cpu": 2**21,
+    "cuda": 2**26,
+}  # Rows are gathered and scored about this many numbers at a time.
 
 
 class TensorLoop(ABC):
     def __init__(self, job: Job) -> None:
         torch.set_num_threads(job.threads)
         self.job, self.design = job, job.design
-        self.dtype, self.device = getattr(torch, job.design.dtype), torch.device(job.design.device)
+        self.dtype, self.device = getattr(torch, job.design.dtype), torch.device(job.device)
         self.parts = {name: [self.tensor(array) for array in part] for name, part in job.parts.items()}
         self.smoothing = self.tensor(job.smoothing)[:, None, None]
         self.labels = self.tensor(np.arange(job.classes, dtype=float))
@@ -47,7 +50,7 @@ class TensorLoop(ABC):
         return Batch(x, y[..., None], weight)
 
     def block_rows(self, width: int, unit: int = 1) -> int:
-        return max(1, BLOCK_NUMBERS // (self.job.size * width * unit)) * unit
+        return max(1, BLOCK_NUMBERS[self.design.device] // (self.job.size * width * unit)) * unit
 
     def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
         epochs = [

@@ -3,7 +3,7 @@
 The two differ only in where the gradients come from.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -49,14 +49,16 @@ class StackedEngine(TensorLoop):
         self.drop = [self.tensor(array)[:, None, None] for array in (job.drop_threshold, job.drop_gain)]
         self.units = self.tensor(np.arange(sum(job.design.widths[1:-1]), dtype=np.int32))
 
-    def masks(self, rows: Tensor, epoch: int) -> tuple[Tensor, ...]:
+    def masks(self, rows: Tensor, epoch: int | Tensor) -> tuple[Tensor, ...]:
         """Dropout's factors for each hidden layer, on the given rows."""
-        row_keys = streams.draw(streams.draw(self.drop_keys, torch.full_like(self.drop_keys, epoch)), rows)
+        row_keys = streams.draw(streams.draw(self.drop_keys, torch.zeros_like(self.drop_keys) + epoch), rows)
         return streams.dropout(row_keys[..., None], self.units, *self.drop).split(
             self.design.widths[1:-1], dim=-1
         )
 
-    def step(self, batch: Batch, rows: Tensor, epoch: int, schedule: list[float]) -> Tensor:
+    def step(
+        self, batch: Batch, rows: Tensor, epoch: int | Tensor, schedule: Sequence[float | Tensor]
+    ) -> Tensor:
         if self.design.dropout:
             batch = batch._replace(masks=self.masks(rows, epoch))
         losses, grads = self.network.gradients(batch)

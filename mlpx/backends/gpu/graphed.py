@@ -1,0 +1,41 @@
+"""The tensor form on a card: `StackedEngine`'s own step, fed from fixed addresses and replayed."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from mlpx.backends.gpu.feed import epochs, make_feed
+from mlpx.backends.gpu.graphs import record
+from mlpx.backends.job import Job
+from mlpx.backends.stacked import StackedEngine
+
+
+class GraphedEngine(StackedEngine):
+    def __init__(self, job: Job) -> None:
+        drawn = job.draw_weights(partial(torch.as_tensor, device=job.device))
+        super().__init__(job, {name: values.cpu().numpy() for name, values in drawn})
+        self.feed = make_feed(job)
+        self.total = torch.zeros(job.size, dtype=torch.float64, device=self.device)
+        full, rest = divmod(self.design.rows, self.design.batch_size)
+        changed = self.memory, self.total, self.feed.batch
+        self.updates = [record(partial(self.update, self.design.batch_size), changed)] * full
+        if rest:
+            self.updates.append(record(partial(self.update, rest), changed))
+
+    def update(self, size: int) -> None:
+        """Step on the feed's next `size` rows. No number here may be read by the host."""
+        feed = self.feed
+        places = feed.batch * self.design.batch_size + torch.arange(size, device=self.device)
+        rows = feed.order.index_select(1, places).index_select(0, feed.owners)
+        schedule = feed.schedule.index_select(0, feed.batch)[0].unbind()
+        losses = self.step(self.batch("train", rows, self.smoothing), rows, feed.epoch, schedule)
+        self.total.add_(losses.sum(dim=1, dtype=torch.float64))
+        feed.batch.add_(1)
+
+    def train_epoch(self, epoch: int) -> Tensor:
+        self.total.zero_()
+        for _ in epochs(self.feed, self.design, epoch, epoch + 1):
+            for update in self.updates:
+                update()
+        return self.total.clone()

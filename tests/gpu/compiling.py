@@ -1,0 +1,50 @@
+"""Compile for an H100 without one: the engines' own launches, through Triton's own argument handling."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+from mlpx.backends.gpu import engine
+from mlpx.backends.job import Job
+from mlpx.spec.trial import Trial
+from tests.support import make_config, make_dataset
+
+H100 = SimpleNamespace(
+    get_current_device=lambda: 0,
+    get_current_stream=lambda device: 0,
+    get_current_target=lambda: GPUTarget("cuda", 90, 32),
+)
+
+
+def compile_for_h100(widths, changes):
+    """Every distinct kernel that warming up this network would launch."""
+    kernels, launch = {}, triton.JITFunction.run
+
+    def compile_only(self, *args, **options):
+        kernel = launch(self, *args, **options | {"warmup": True})
+        kernels[kernel.hash] = kernel
+
+    config = make_config({"train.dtype": "float32", "model.hidden": widths[1:-1]} | changes)
+    dataset = make_dataset(widths[0], widths[-1] * (widths[-1] > 1), train=config.train.batch_size)
+    with (
+        mock.patch.object(triton.JITFunction, "run", compile_only),
+        mock.patch("triton.runtime.jit.driver", SimpleNamespace(active=H100)),
+    ):
+        engine.make_engine(Job([Trial(config, 0)], dataset)).run(0, 1, None)
+    return list(kernels.values())
+
+
+if __name__ == "__main__":
+    for widths, batch_size, activation in [
+        ((3, 4, 2), 1, "selu"),
+        ((12, 32, 4), 32, "gelu"),
+        ((300, 200, 1), 32, "tanh"),
+    ]:
+        own = {"train.batch_size": batch_size, "model.activation": activation}
+        loss = "cross_entropy" if widths[-1] > 1 else "mse"
+        for kernel in compile_for_h100(
+            widths, own | {"optim": "adamw", "model.dropout": 0.1, "train.loss": loss}
+        ):
+            print(kernel.name, kernel.metadata.shared)

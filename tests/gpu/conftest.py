@@ -1,0 +1,30 @@
+"""Without a card, `device=cuda` runs here on CPU tensors, through Triton's interpreter and without graphs."""
+
+import os
+from importlib.util import find_spec
+
+import pytest
+import torch
+
+from mlpx.backends.job import Job
+
+if find_spec("triton") is None:
+    collect_ignore = ["test_engines.py", "test_compiling.py"]
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when first imported.
+
+
+@pytest.fixture
+def card_or_interpreter(monkeypatch):
+    if torch.cuda.is_available():
+        return
+    import triton
+    from triton.runtime import interpreter
+
+    def call(function, *args, **kwargs):
+        """A launch has patched the language already. Doing so at each inner call too is very slow."""
+        return function.rewrite()(*args, **kwargs)
+
+    interpreter._patch_lang(triton.language.sum.fn)
+    monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", call)
+    monkeypatch.setattr(Job, "device", "cpu")

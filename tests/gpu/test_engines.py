@@ -1,0 +1,228 @@
+"""Every way of training on a card, against the oracle."""
+
+import numpy as np
+import pytest
+import torch
+from triton.runtime.errors import OutOfResources
+
+from mlpx.backends import engines
+from mlpx.backends.gpu import engine, kernels, layout
+from mlpx.backends.gpu.feed import epochs, make_feed
+from mlpx.backends.job import Job
+from mlpx.backends.results import Stopped, Watch
+from mlpx.formulas import streams
+from mlpx.formulas.activations import ACTIVATIONS
+from mlpx.formulas.initialisers import INITIALISERS
+from mlpx.formulas.optimisers import OPTIMISERS
+from mlpx.spec.trial import Trial
+from tests.oracle import ENGINES, assert_matches_oracle, train_plainly, train_together
+from tests.support import make_config, make_dataset
+
+pytestmark = pytest.mark.usefixtures("card_or_interpreter")
+ON_CARD = torch.cuda.is_available()
+# The interpreter multiplies in float32, whose 6e-8 grows over a few updates. TF32 keeps 10 bits: 1e-3.
+TOLERANCE = 3e-2 if ON_CARD else 2e-5
+KERNELS = {
+    "device": "cuda",
+    "train.dtype": "float32",
+    "model.hidden": (5, 3),
+    "train.epochs": 2,
+    "train.batch_size": 4,
+}
+WARM_UP = engine.warm_up
+
+
+@pytest.fixture(autouse=True)
+def no_warm_up(monkeypatch):
+    monkeypatch.setattr(engine, "warm_up", lambda trial, dataset: None)
+
+
+@pytest.fixture(params=["lanes", "resident", "layered"])
+def path(request, monkeypatch):
+    """Send small networks down each family of kernels."""
+    if request.param != "lanes":
+        monkeypatch.setattr(layout, "LANE_WEIGHTS", 0)
+    if request.param == "layered":
+        monkeypatch.setattr(layout, "RESIDENT_WEIGHTS", 0)
+
+
+def few_rows(**sizes):
+    """Two batches, the second short."""
+    return make_dataset(**{"train": 7, "val": 3, "test": 0} | sizes)
+
+
+def assert_close(found, expected):
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, rtol=TOLERANCE, atol=TOLERANCE, err_msg=name)
+
+
+def check(*changes, dataset=None):
+    """One trial for each of `changes`, in one group: weights and history as in torch, scores as on a CPU."""
+    dataset = dataset or few_rows()
+
+    def trials(own):
+        return [Trial(make_config(KERNELS | each | own), 5 - seed) for seed, each in enumerate(changes)]
+
+    results = train_together(trials({}), dataset)
+    exact = trials({"device": "cpu", "train.dtype": "float64"} | ENGINES["tensor"])
+    for index, trial in enumerate(exact):
+        weights, history = train_plainly(trial, dataset)
+        assert results.weights.keys() == weights.keys()
+        found = {name: values[index] for name, values in (results.weights | results.history).items()}
+        assert_close(found, weights | history)
+    scores = train_together(exact, dataset).scores
+    # On a card, rounding may change a close answer, and with it an accuracy.
+    assert_close(results.scores, {name: scores[name] for name in scores if not ON_CARD or "loss" in name})
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_every_activation_trains_as_in_torch(activation):
+    check({"model.activation": activation, "model.output_activation": activation, "train.epochs": 1})
+
+
+@pytest.mark.parametrize("optim", OPTIMISERS)
+def test_every_optimiser_steps_as_in_torch(path, optim):
+    check({"optim": optim, "optim.lr": 0.005, "optim.weight_decay": 0.3, "optim.schedule": "cosine"})
+
+
+def test_each_trial_of_a_group_has_its_own_settings(path):
+    shared = {"model.activation": "sigmoid", "train.class_weight": "balanced"}
+    check(
+        shared | {"optim.momentum": 0.9, "model.dropout": 0.3, "train.label_smoothing": 0.2},
+        shared | {"optim.momentum": 0.5, "model.dropout": 0.1, "optim.lr": 0.1, "model.init_scale": 0.5},
+    )
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_squared_error_trains_as_in_torch(path, classes):
+    changes = {"train.loss": "mse", "model.bias": False, "model.output_activation": "tanh"}
+    check(changes | {"train.epochs": 1}, dataset=few_rows(classes=classes, val=9, test=5))
+
+
+def test_a_network_without_hidden_layers_trains_a_row_at_a_time(path):
+    check({"model.hidden": (), "train.batch_size": 1, "train.epochs": 1}, dataset=few_rows(train=3))
+
+
+def test_layers_and_batches_of_several_tiles_train_as_in_torch():
+    changes = {"model.hidden": (70, 67), "train.batch_size": 140, "model.dropout": 0.2, "train.epochs": 1}
+    check(changes, dataset=few_rows(inputs=66, classes=18, train=150, val=160))
+
+
+def test_more_trials_than_lanes_each_train_as_alone():
+    config = make_config(KERNELS | {"train.epochs": 1})
+    together = train_together([Trial(config, seed) for seed in range(35)], few_rows())
+    alone = train_together([Trial(config, 33)], few_rows())
+    np.testing.assert_equal({name: array[33:34] for name, array in together.weights.items()}, alone.weights)
+
+
+def test_a_diverging_trial_leaves_its_neighbour_alone(path):
+    plain = KERNELS | {"model.activation": "identity", "train.loss": "mse", "train.epochs": 1}
+    trials = [Trial(make_config(plain | {"optim.lr": lr}), 0) for lr in (1e30, 0.01)]
+    assert train_together(trials, few_rows()).status == ("diverged", "ok")
+
+
+class Memory:
+    state = None
+
+    def load(self):
+        return self.state
+
+    def save(self, state):
+        self.state = {name: array.copy() for name, array in state.items()}
+
+
+def assert_resumes(changes):
+    own = {"optim": "adam", "model.dropout": 0.2, "train.patience": 1, "train.diagnostics": True}
+    trials = [Trial(make_config(KERNELS | own | {"model.hidden": (3,)} | changes), 0)]
+    first = Watch(lambda share: share and first.stop.set(), checkpoint=Memory())
+    with pytest.raises(Stopped):
+        train_together(trials, few_rows(), watch=first)
+    resumed = train_together(trials, few_rows(), watch=Watch(checkpoint=first.checkpoint))
+    whole = train_together(trials, few_rows())
+    for field in "weights", "history", "layers", "scores":
+        np.testing.assert_equal(getattr(resumed, field), getattr(whole, field))
+
+
+def test_stopped_kernels_resume_to_the_same_bits(path):
+    assert_resumes({})
+
+
+def test_the_stopped_tensor_form_resumes_to_the_same_bits():
+    assert_resumes(ENGINES["module"])
+
+
+@pytest.mark.parametrize("backend", ENGINES)
+@pytest.mark.parametrize("batch_size", [8, 11])
+def test_float64_trains_in_the_tensor_form_exactly_as_in_torch(backend, batch_size):
+    changes = {
+        "optim": "adamw",
+        "optim.schedule": "cosine",
+        "model.dropout": 0.2,
+        "train.label_smoothing": 0.1,
+    }
+    changes |= ENGINES[backend] | {"train.batch_size": batch_size, "train.epochs": 2}
+    on_card, on_cpu = (
+        [Trial(make_config(changes | {"device": device}), seed) for seed in (3, 0, 3)]
+        for device in ("cuda", "cpu")
+    )
+    assert_matches_oracle(train_together(on_card, make_dataset()), on_cpu, make_dataset())
+
+
+def test_the_tutorials_rule_trains_as_on_a_cpu():
+    changes = KERNELS | {"train.rule": "tutorial", "train.loss": "mse"}
+    on_card, on_cpu = (
+        train_together([Trial(make_config(changes | own), 0)], few_rows())
+        for own in ({}, {"device": "cpu"} | ENGINES["tensor"])
+    )
+    assert_close(on_card.weights, on_cpu.weights)
+
+
+@pytest.mark.parametrize("init", INITIALISERS)
+def test_initial_weights_are_the_cpus(init):
+    job = Job(
+        [Trial(make_config(KERNELS | {"model.init": init}), seed) for seed in (2**63 - 1, 0)], few_rows()
+    )
+    for name, values in engine.make_engine(job).weights().items():
+        np.testing.assert_allclose(values, job.initial_weights()[name], rtol=2e-7)  # One float32 rounding.
+
+
+@pytest.mark.parametrize("rows", [1, 64, 300])
+def test_shuffles_are_the_cpus(rows):
+    job = Job([Trial(make_config(KERNELS), seed) for seed in (7, 1, 7)], few_rows(train=rows))
+    feed = make_feed(job)
+    for epoch in epochs(feed, job.design, 1, 2):
+        expected = streams.epoch_orders(job.order_keys, epoch, rows)
+        np.testing.assert_equal(feed.order[feed.owners].cpu().numpy(), expected)
+
+
+def test_a_network_too_large_for_a_cards_shared_memory_trains_layer_by_layer(monkeypatch):
+    def refuse(self):
+        raise OutOfResources(2, 1, "shared memory")
+
+    monkeypatch.setattr(kernels.ResidentEngine, "train_epoch", refuse)
+    for name, value in {"warm_up": WARM_UP, "WARM": set(), "TOO_LARGE": set()}.items():
+        monkeypatch.setattr(engine, name, value)
+    check({"model.hidden": (), "train.epochs": 1})
+
+
+@pytest.mark.parametrize(("patience", "calls"), [(None, 1), (5, 2)])
+def test_epochs_share_a_call_unless_something_is_decided_between_them(patience, calls):
+    shares, trial = [], Trial(make_config(KERNELS | {"train.patience": patience, "model.hidden": ()}), 0)
+    engines.train(engines.Group((trial,)), few_rows(), Watch(shares.append))
+    assert np.count_nonzero(shares) == calls
+
+
+@pytest.mark.skipif(not ON_CARD, reason="needs a GPU")
+def test_a_users_module_trains_on_the_card():
+    changes = KERNELS | ENGINES["module"] | {"model.factory": "tests.support:normalised_network"}
+    assert train_together([Trial(make_config(changes), 0)], few_rows()).status == ("ok",)
+
+
+@pytest.mark.skipif(not ON_CARD, reason="needs a GPU")
+@pytest.mark.parametrize("hidden", [(32, 32), (128, 128), (512, 256)])
+def test_a_full_card_learns_and_gives_the_same_bits_twice(hidden):
+    changes = {"model.hidden": hidden, "train.batch_size": 32, "optim": "adam", "optim.lr": 0.003}
+    trials = [Trial(make_config(KERNELS | changes), seed) for seed in range(300)]
+    first, second = (train_together(trials, make_dataset(12, 4, 2000, 400, 400)) for _ in range(2))
+    np.testing.assert_equal((first.weights, first.history), (second.weights, second.history))
+    assert first.scores["test_accuracy"].mean() > 0.8
