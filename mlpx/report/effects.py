@@ -25,6 +25,8 @@ def effects(contest: Contest) -> Iterator[Picture]:
     keys = [key for key in contest.featured_keys if contest.rows[key].nunique() > 1]
     for key in keys[:KEYS]:
         others = ", with the other keys chosen on validation" if len(keys) > 1 else ""
+        if others and contest.rows[key].nunique() == len(contest.rows):  # As in a search over an interval.
+            others = ", which was tried once, so the other keys differ too"
         yield _effect(contest.best_per(key), key, contest.column, f" at each value{others}")
     yield from _heat_map(contest, keys)
     yield from _search(contest)

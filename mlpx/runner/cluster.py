@@ -12,6 +12,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mlpx import backends
+from mlpx.backends.gpu.card import Card
 from mlpx.backends.results import Results
 from mlpx.errors import InputError
 from mlpx.rules.values import MAX_WORKERS
@@ -32,7 +33,11 @@ class Cluster:
 
     def __init__(self, limit: int | None) -> None:
         self._limit = limit
-        self._train = ray.remote(max_retries=RETRIES)(cluster_worker.train)
+        self._train = {
+            "cpu": ray.remote(max_retries=RETRIES)(cluster_worker.train),
+            # A process keeps the card that it first used, so each group gets a new one.
+            "cuda": ray.remote(max_retries=RETRIES, num_gpus=1, max_calls=1)(cluster_worker.train),
+        }
         self._stored: dict[object, Any] = {}
         self._stored_bytes = 0
         self._count_cores()
@@ -46,7 +51,7 @@ class Cluster:
         for reason in filter(None, answers):
             raise InputError(reason)
 
-    def card(self) -> Any:
+    def card(self) -> Card:
         """One of the cluster's cards. The driver need not have any."""
         if not ray.cluster_resources().get("GPU"):
             raise InputError("device=cuda, but Ray has no GPU. Add a node that has one, or use device=cpu.")
@@ -82,7 +87,7 @@ class Cluster:
         config = group.trials[0].config
         if backends.is_independent(config):  # On a torch engine, fewer threads could round otherwise.
             group = replace(group, threads=cores)
-        train = self._train.options(num_cpus=cores, num_gpus=int(config.device == "cuda"))
+        train = self._train[config.device].options(num_cpus=cores)
         return train.remote(__version__, pickle.dumps(group), self._put(task))
 
     def _put(self, task: Task) -> Any:
@@ -97,7 +102,9 @@ class Cluster:
         return self._stored[key]
 
     def _cores_for(self, task: Task) -> int:
-        return min(task.job.group.threads, self.node_cores)
+        """A group on a card takes one core, so that a node's other cards can be used too."""
+        group = task.job.group
+        return 1 if group.trials[0].config.device == "cuda" else min(group.threads, self.node_cores)
 
     def _count_cores(self) -> None:
         """`cores` are all that may be used, and `node_cores` those that any node can give one group."""

@@ -42,5 +42,6 @@ def train(version: str, pickled_group: bytes, pickled_dataset: bytes) -> tuple[b
     backends.prepare([group.trials[0].config], announce=lambda text: None)
     began = time.monotonic()
     results = backends.train(group, dataset)
-    seconds = time.monotonic() - began
+    # The results' own span leaves out compiling for a card, but its clock may have been set meanwhile.
+    seconds = min(abs(results.ended - results.began), time.monotonic() - began)
     return pickle.dumps(results), seconds

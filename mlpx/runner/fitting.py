@@ -73,7 +73,8 @@ class Fit:
         self._trainer.screen.say(
             f"Training {len(ids):,} of the trials again, as their weights were not kept."
         )
-        self._trainer.train(plan_jobs(self._study.contents, ids, self._trainer.workers), receive)
+        jobs = plan_jobs(self._study.contents, ids, self._trainer.workers, self._trainer.card)
+        self._trainer.train(jobs, receive)
 
 
 def retrain(

@@ -1,10 +1,11 @@
 """Which groups must train to give some trials."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from mlpx import backends
+from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.results import Group
 from mlpx.study.manifest import Data, Entry, Manifest, Split
 
@@ -30,7 +31,9 @@ class Pool(NamedTuple):
     factory: str
 
 
-def plan_jobs(manifest: Manifest, wanted: Collection[str], workers: int) -> list[Job]:
+def plan_jobs(
+    manifest: Manifest, wanted: Collection[str], workers: int, card: Callable[[], Card] = find_card
+) -> list[Job]:
     """Groups that cover the `wanted` trials, one split after another.
 
     On a torch engine a trial's bits depend on its neighbours, so its whole batch is grouped as it first was.
@@ -54,13 +57,13 @@ def plan_jobs(manifest: Manifest, wanted: Collection[str], workers: int) -> list
     for pool in sorted(pools, key=lambda pool: (places[pool.data], *pool[1:])):
         if not wanted.isdisjoint(pools[pool]):
             cores = workers if pool.batch < 0 else manifest.batches[pool.batch].workers
-            jobs += (job for job in _group(pool, pools[pool], cores) if not wanted.isdisjoint(job.ids))
+            jobs += (job for job in _group(pool, pools[pool], cores, card) if not wanted.isdisjoint(job.ids))
     return jobs
 
 
-def _group(pool: Pool, entries: dict[str, Entry], workers: int) -> Iterable[Job]:
+def _group(pool: Pool, entries: dict[str, Entry], workers: int, card: Callable[[], Card]) -> Iterable[Job]:
     ordered = sorted(entries.items(), key=lambda item: (item[1].configuration.number, item[1].seed))
     ids = {(id(entry.configuration.config), entry.seed): trial_id for trial_id, entry in ordered}
     trials = [entry.trial for _, entry in ordered]
-    for group in backends.form_groups(trials, pool.data.shapes[pool.split], workers):
+    for group in backends.form_groups(trials, pool.data.shapes[pool.split], workers, card):
         yield Job(group, [ids[id(trial.config), trial.seed] for trial in group.trials], pool.data, pool.split)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from shlex import quote
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ def _trainer(plan: Plan, sources: Sources, screen: Screen) -> Iterator[Trainer]:
     with ray_session(plan.options.address, workers):
         cluster = Cluster(plan.options.workers)
         cluster.check_versions()
-        yield Trainer(sources, cluster, cluster.cores, screen, cluster.node_cores)
+        yield Trainer(sources, cluster, cluster.cores, screen, cluster.node_cores, cache(cluster.card))
 
 
 def _train(session: Session) -> list[str]:

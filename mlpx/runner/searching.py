@@ -107,7 +107,7 @@ class Searcher:
 
     def _refuse_if_unusable(self, configs: Sequence[Config]) -> None:
         shape = next(iter(self._data.shapes.values()))
-        backends.form_groups([Trial(config, 0) for config in configs], shape, workers=1)
+        backends.form_groups([Trial(config, 0) for config in configs], shape, 1, self._session.trainer.card)
 
     def _badness(self, ids: Sequence[str], rank_by: str) -> Badness:
         """The ranking's order: the share of trials lost, then the mean validation score, then the loss."""

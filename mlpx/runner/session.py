@@ -50,7 +50,7 @@ class Session:
         if not self.started:
             self._check(configurations)
         missing = [trial_id for trial_id in ids if not store.is_done(trial_id)]
-        jobs = plan_jobs(manifest, missing, self.trainer.workers)
+        jobs = plan_jobs(manifest, missing, self.trainer.workers, self.trainer.card)
 
         if not self.started:
             self.folder.claim()
@@ -109,7 +109,7 @@ class Session:
         if missing < asked and self.plan.search is None:
             say(f"The study already holds {asked - missing:,} of these {asked:,} trials.")
         if (missing or self.plan.search) and self.store.records:
-            for change in environment.changes(self.manifest.commands, self._devices):
+            for change in environment.changes(self.manifest.commands, self._devices, self.trainer.card):
                 say(
                     f"New trials may round otherwise than the old ones did, for a change of {change}.",
                     "yellow",
@@ -119,7 +119,7 @@ class Session:
         """Write the manifest. A command is remembered with the machine that last trained for it."""
         if self.store.has_grown or not self.command.versions:
             self.command.versions = environment.versions()
-            self.command.hardware = environment.hardware(self._devices)
+            self.command.hardware = environment.hardware(self._devices, self.trainer.card)
         self.manifest.seconds = self.store.seconds
         write_manifest(self.manifest, self.folder.path)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from mlpx import backends
+from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.results import Checkpoint, Results, Watch
 from mlpx.runner.executors import Executor, Finished, Task
 from mlpx.runner.jobs import Job
@@ -18,7 +19,8 @@ from mlpx.runner.sources import Sources
 class Trainer:
     """What it takes to train any of a manifest's trials. `workers` sizes the compiled engine's groups.
 
-    On a cluster, `node_cores` are the most that one group can have, and the workers compile for themselves.
+    On a cluster, `node_cores` are the most that one group can have, `card` describes a worker's GPU, and the
+    workers compile for themselves.
     """
 
     sources: Sources
@@ -26,6 +28,7 @@ class Trainer:
     workers: int
     screen: Screen
     node_cores: int | None = None
+    card: Callable[[], Card] = find_card
 
     def train(
         self,

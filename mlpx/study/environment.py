@@ -2,10 +2,11 @@
 
 import platform
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from llvmlite.binding import get_host_cpu_name
 
+from mlpx.backends.gpu.card import Card, find_card
 from mlpx.study.manifest import Command
 from mlpx.version import __version__
 
@@ -29,18 +30,19 @@ def versions() -> dict[str, str]:
     return {"mlpx": __version__, "python": platform.python_version(), **loaded}
 
 
-def hardware(devices: Collection[str]) -> dict[str, str]:
+def hardware(devices: Collection[str], card: Callable[[], Card] = find_card) -> dict[str, str]:
     found = {"system": platform.system(), "machine": platform.machine(), "cpu": get_host_cpu_name()}
     if "cuda" in devices:
-        import torch
-
-        found["gpu"] = torch.cuda.get_device_name()
+        name, memory, precision = card()
+        found |= {"gpu": name, "gpu_memory": str(memory), "gpu_precision": precision}
     return found
 
 
-def changes(commands: Iterable[Command], devices: Collection[str]) -> list[str]:
+def changes(
+    commands: Iterable[Command], devices: Collection[str], card: Callable[[], Card] = find_card
+) -> list[str]:
     """What differs between this machine and those that the commands ran on."""
-    now = {"versions": versions(), "hardware": hardware(devices)}
+    now = {"versions": versions(), "hardware": hardware(devices, card)}
     found = (
         f"{kind}: {name} was {was}, and is now {current[name]}"
         for command in commands

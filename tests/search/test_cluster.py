@@ -1,16 +1,19 @@
 """The Ray executor, on real Ray processes that listen on loopback."""
 
 import os
+import pickle
 import socket
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 import ray
 from ray.cluster_utils import Cluster
 
+from mlpx.backends.gpu.card import Card
 from mlpx.errors import InputError
 from mlpx.runner import cluster, cluster_worker
 from mlpx.runner.cluster_session import private_settings
@@ -87,7 +90,9 @@ def test_an_unreachable_address_is_refused(tmp_path):
     assert not (tmp_path / "study").exists()
 
 
-@pytest.mark.parametrize("address", ["ray://me:hunter2@127.0.0.1:1", "127.0.0.1:1?token=hunter2", "hunter2"])
+@pytest.mark.parametrize(
+    "address", ["ray://me:hunter2@127.0.0.1:1", "127.0.0.1:1?token=hunter2", "127.0.0.1:99999", "hunter2"]
+)
 def test_credentials_in_an_address_reach_no_message_or_file(tmp_path, address):
     with pytest.raises(InputError, match="RAY_AUTH_TOKEN") as refusal:
         sweep(tmp_path, "executor=ray", f"executor.address='{address}'")
@@ -184,6 +189,36 @@ class TestTwoNodes:
 
         monkeypatch.setattr(cluster_worker, "train", with_a_wild_clock)
         assert 0 < sweep(tmp_path, *SWEEP, "executor=ray").study.manifest["seconds"]["train"] < 600
+
+    def test_cuda_is_refused_when_ray_has_no_gpu(self, connected, tmp_path):
+        with pytest.raises(InputError, match="Ray has no GPU"):
+            sweep(tmp_path / "study", "executor=ray", "device=cuda")
+        assert not (tmp_path / "study").exists()
+
+    def test_a_cuda_group_asks_ray_for_a_gpu_and_the_driver_needs_none(
+        self, nodes, connected, tmp_path, monkeypatch
+    ):
+        """The node only claims to have a card, so its worker trains on the CPU."""
+        train = cluster_worker.train
+
+        def train_on_the_cpu(version, pickled, dataset):
+            assert len(ray.get_gpu_ids()) == 1
+            group = pickle.loads(pickled)
+            trials = tuple(one._replace(config=replace(one.config, device="cpu")) for one in group.trials)
+            return train(version, pickle.dumps(replace(group, trials=trials)), dataset)
+
+        monkeypatch.setattr(cluster_worker, "train", train_on_the_cpu)
+        monkeypatch.setattr(cluster_worker, "card", lambda: Card("Pretend", 2**33))
+        node = nodes.add_node(num_cpus=1, num_gpus=1)
+        study = sweep(tmp_path, "executor=ray", "device=cuda", "seed=0,1").study
+        nodes.remove_node(node)
+        assert study.trials["status"].tolist() == ["ok", "ok"]
+        assert study.manifest["hardware"]["gpu"] == "Pretend"
+
+    def test_torch_groups_fit_the_nodes_and_match_a_local_run(self, connected, tmp_path):
+        sweep(tmp_path / "local", "backend=module", "seed=0,1", "workers=1")
+        sweep(tmp_path / "ray", "backend=module", "seed=0,1", "executor=ray")
+        assert tables(tmp_path / "ray") == tables(tmp_path / "local")
 
     def test_a_group_that_keeps_losing_its_worker_is_a_plain_error(self, connected, tmp_path, monkeypatch):
         monkeypatch.setattr(cluster, "RETRIES", 0)
