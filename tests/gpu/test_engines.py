@@ -21,7 +21,7 @@ from tests.support import make_config, make_dataset
 pytestmark = pytest.mark.usefixtures("card_or_interpreter")
 ON_CARD = torch.cuda.is_available()
 # The interpreter multiplies in float32, whose 6e-8 grows over a few updates. TF32 keeps 10 bits: 1e-3.
-TOLERANCE = 3e-2 if ON_CARD else 2e-5
+TOLERANCE = 1e-2 if ON_CARD else 2e-5
 KERNELS = {
     "device": "cuda",
     "train.dtype": "float32",
@@ -104,7 +104,7 @@ def test_a_network_without_hidden_layers_trains_a_row_at_a_time(path):
 
 
 def test_layers_and_batches_of_several_tiles_train_as_in_torch():
-    changes = {"model.hidden": (70, 67), "train.batch_size": 140, "model.dropout": 0.2, "train.epochs": 1}
+    changes = {"model.hidden": (130, 67), "train.batch_size": 140, "model.dropout": 0.2, "train.epochs": 1}
     check(changes, dataset=few_rows(inputs=66, classes=18, train=150, val=160))
 
 

@@ -4,6 +4,9 @@ A block is (rows, columns) of one trial, or (rows, columns, trials) when each la
 Its sides are powers of two, so it may run past the batch or the layer.
 """
 
+# Triton builds a tuple by growing it.
+# mypy: disable-error-code="assignment"
+
 from typing import Any, NamedTuple
 
 import triton
@@ -46,6 +49,14 @@ class Settings(NamedTuple):
     drop_gain: Tensor
 
 
+class Data(NamedTuple):
+    """A `Part`, on the card."""
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor
+
+
 class Sums(NamedTuple):
     """Where kernels add up a `Tally`."""
 
@@ -77,10 +88,16 @@ def transpose(net: Block, a: Block) -> Block:
 
 
 @triton.jit
-def product(net: Block, a: Block, b: Block) -> Block:
-    """a b: on the tensor cores, or in each lane by itself."""
+def product(net: Block, a: Block, b: Block, turned: tl.constexpr) -> Block:
+    """a b: in each lane by itself, or on the tensor cores, which take it as (bᵀ aᵀ)ᵀ if it is `turned`.
+
+    Turning changes only which thread holds which number. With the units down the side a bias takes a
+    quarter of the registers, and the warps repeat less of each other's work.
+    """
     if net.lanes > 1:
         result = tl.sum(a[:, :, None, :] * b[None, :, :, :], axis=1)
+    elif turned:
+        result = tl.trans(tl.dot(tl.trans(b), tl.trans(a), input_precision="tf32"))
     else:
         result = tl.dot(a, b, input_precision="tf32")
     return result

@@ -1,6 +1,7 @@
 """What changes from one update to the next, kept on the card at fixed addresses."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,14 +31,14 @@ class Feed(NamedTuple):
 def make_feed(job: Job) -> Feed:
     design = job.design
     keys, owners = np.unique(job.order_keys, return_inverse=True)
-    whole = {"dtype": torch.int32, "device": job.device}
+    integers = partial(torch.zeros, dtype=torch.int32, device=job.device)
     return Feed(
         keys=torch.tensor(keys, device=job.device),
-        order=torch.zeros(len(keys), design.rows, **whole),
+        order=integers(len(keys), design.rows),
         owners=torch.tensor(owners, device=job.device),
         schedule=torch.ones(design.batches, 3, dtype=getattr(torch, design.dtype), device=job.device),
-        epoch=torch.zeros(1, **whole),
-        batch=torch.zeros(1, **whole),
+        epoch=integers(1),
+        batch=integers(1),
     )
 
 

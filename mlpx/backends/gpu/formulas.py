@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import triton
 import triton.language as tl
@@ -11,8 +11,11 @@ import triton.language as tl
 from mlpx.formulas import losses, primitives, streams
 from mlpx.formulas.optimisers import Step
 
-Block: TypeAlias = Any  # A block of numbers or pointers inside a kernel, or a tuple of them.
-Block = tl.tensor  # Triton evaluates annotations, and admits only its own types there.
+# A block of numbers or pointers inside a kernel, or a tuple of them.
+if TYPE_CHECKING:
+    Block = Any
+else:
+    Block = tl.tensor  # Triton evaluates annotations, and admits only its own types there.
 
 
 @triton.jit

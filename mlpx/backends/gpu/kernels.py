@@ -11,15 +11,17 @@ from triton import cdiv
 
 import mlpx.backends.tensors  # noqa: F401
 from mlpx.backends.gpu import layered, resident
-from mlpx.backends.gpu.blocks import Settings, Sums
+from mlpx.backends.gpu.blocks import Data, Settings, Sums
 from mlpx.backends.gpu.feed import epochs, make_feed
 from mlpx.backends.gpu.graphs import record
 from mlpx.backends.gpu.layout import Layout, describe, side
 from mlpx.backends.grouping import SCORED_ROWS
-from mlpx.backends.job import Job, Part, Tally, weight_name
+from mlpx.backends.job import Job, Tally, weight_name
 from mlpx.backends.results import Arrays
 
-TILE = 64  # The longest side of a layered kernel's tile of weights.
+TILE = 64  # The units in a tile of activations.
+GRADIENT_TILE = 32, 128  # Any taller, and Triton would transpose the factors four bytes at a time.
+DESCEND_REGISTERS = 168  # So that three programs share a multiprocessor, and one is always reading memory.
 JUDGED = 2048  # Outputs in one block of `layered.judge`.
 
 
@@ -28,7 +30,7 @@ class KernelEngine(ABC):
         self.job, self.design, self.layout = job, job.design, layout
         self.net = describe(job.design, layout, bool(job.classes))
         self.zeros = partial(torch.zeros, device=job.device)
-        self.parts = {name: Part(*map(self.upload, part)) for name, part in job.parts.items()}
+        self.parts = {name: Data(*map(self.upload, part)) for name, part in job.parts.items()}
         self.settings = Settings(*(self.upload(getattr(job, name)) for name in Settings._fields))
         self.feed = make_feed(job)
         self.sums = Sums(
@@ -53,7 +55,7 @@ class KernelEngine(ABC):
         """Train on the feed's epoch, adding its losses to `sums`."""
 
     @abstractmethod
-    def tally(self, part: Part, outputs: Tensor) -> None:
+    def tally(self, part: Data, outputs: Tensor) -> None:
         """Add a part's scores to `sums`, and fill in the outputs (T, N or 0, O)."""
 
     def upload(self, array: np.ndarray) -> Tensor:
@@ -107,14 +109,15 @@ class ResidentEngine(KernelEngine):
     def __init__(self, job: Job, layout: Layout) -> None:
         super().__init__(job, layout)
         self.grid = (cdiv(job.size, layout.lanes),)
-        self.options = {"num_warps": layout.warps, "num_stages": 1}
+        # Told no limit, ptxas may answer a shortage of registers by using only 32.
+        self.options = {"num_warps": layout.warps, "num_stages": 1, "maxnreg": 255}
 
     def train_epoch(self) -> None:
         tensors = self.memory, self.settings, self.feed, self.parts["train"], self.sums
         sizes = self.job.size, self.design.rows, self.design.batch_size
         resident.train_epoch[self.grid](self.net, *tensors, *sizes, **self.options)
 
-    def tally(self, part: Part, outputs: Tensor) -> None:
+    def tally(self, part: Data, outputs: Tensor) -> None:
         sizes = self.job.size, len(part.y), outputs.shape[1]
         resident.tally[self.grid](self.net, self.memory, part, self.sums, outputs, *sizes, **self.options)
 
@@ -128,62 +131,55 @@ class LayeredEngine(KernelEngine):
         self.slopes = [self.zeros(job.size, size, width) for width in widths]
         self.replay = record(self.update, [*self.named.values(), self.sums.loss, self.feed.batch])
 
-    def tiles(self, rows: int, height: int, width: int) -> tuple[int, int]:
-        """The grid that covers every trial's matrix (rows, width)."""
-        return cdiv(rows, height) * cdiv(width, side(width, TILE)), self.job.size
+    def cover(self, shape: tuple[int, int], tile: tuple[int, int]) -> tuple[int, int]:
+        """The grid of tiles over every trial's matrix of this shape."""
+        return cdiv(shape[0], tile[0]) * cdiv(shape[1], tile[1]), self.job.size
 
-    def forward(self, part: Part, size: int, training: bool) -> None:
+    def forward(self, part: Data, size: int, training: bool) -> None:
         """Run the feed's batch through the layers and the loss."""
-        shared, count = (self.settings, self.feed), len(part.y)
+        shared, sizes = (self.settings, self.feed), (len(part.y), size)
         for layer, x in enumerate([part.x, *self.values[:-1]]):
-            width, buffers = self.design.widths[layer + 1], (x, self.values[layer], self.slopes[layer])
-            layered.forward[self.tiles(size, self.layout.height, width)](
-                self.net,
-                self.memory[layer],
-                *shared,
-                *buffers,
-                count,
-                size,
-                layer,
-                side(width, TILE),
-                training,
+            outputs = self.design.widths[layer + 1]
+            tile = self.layout.height, side(outputs, TILE)
+            tensors = self.memory[layer], *shared, x, self.values[layer], self.slopes[layer]
+            layered.forward[self.cover((size, outputs), tile)](
+                self.net, *tensors, *sizes, layer, tile[1], training
             )
-        buffers = self.values[-1], self.slopes[-1], self.sums
-        height = JUDGED // self.layout.padded[-1]
-        layered.judge[self.job.size,](self.net, *shared, part, *buffers, count, size, height, training)
+        last, height = (self.values[-1], self.slopes[-1]), JUDGED // self.layout.padded[-1]
+        layered.judge[self.job.size,](self.net, *shared, part, *last, self.sums, *sizes, height, training)
+
+    def backward(self, layer: int) -> None:
+        """Pass a layer's deltas on to the one below."""
+        size, inputs = self.design.batch_size, self.design.widths[layer]
+        tile = self.layout.height, side(inputs, TILE)
+        tensors = self.memory[layer], self.slopes[layer], self.slopes[layer - 1]
+        layered.backward[self.cover((size, inputs), tile)](self.net, *tensors, size, layer, tile[1])
+
+    def descend(self, layer: int) -> None:
+        """Update a layer's weights and biases."""
+        inputs, outputs = self.design.widths[layer : layer + 2]
+        tile = side(outputs, GRADIENT_TILE[0]), side(inputs, GRADIENT_TILE[1])
+        x = self.values[layer - 1] if layer else self.parts["train"].x
+        tensors = self.memory[layer], self.settings, self.feed, x, self.slopes[layer]
+        sizes = self.design.rows, self.design.batch_size
+        layered.descend[self.cover((outputs, inputs), tile)](
+            self.net, *tensors, *sizes, layer, *tile, maxnreg=DESCEND_REGISTERS
+        )
 
     def update(self) -> None:
         """One batch. A short one is the same launches, with the rows past its end counting for nothing."""
-        part, size = self.parts["train"], self.design.batch_size
-        self.forward(part, size, training=True)
-        for layer, x in reversed(list(enumerate([part.x, *self.values[:-1]]))):
-            memory, deltas = self.memory[layer], self.slopes[layer]
-            inputs, outputs = self.design.widths[layer : layer + 2]
-            height, breadth = side(outputs, TILE), side(inputs, TILE)
+        self.forward(self.parts["train"], self.design.batch_size, training=True)
+        for layer in reversed(range(len(self.memory))):
             if layer > 0:
-                layered.backward[self.tiles(size, self.layout.height, inputs)](
-                    self.net, memory, deltas, self.slopes[layer - 1], size, layer, breadth
-                )
-            layered.descend[self.tiles(outputs, height, inputs)](
-                self.net,
-                memory,
-                self.settings,
-                self.feed,
-                x,
-                deltas,
-                len(part.y),
-                size,
-                layer,
-                height,
-                breadth,
-            )
+                self.backward(layer)
+            self.descend(layer)
         self.feed.batch.add_(1)
 
     def train_epoch(self) -> None:
         for _ in range(self.design.batches):
             self.replay()
 
-    def tally(self, part: Part, outputs: Tensor) -> None:
+    def tally(self, part: Data, outputs: Tensor) -> None:
         for batch, first in enumerate(range(0, len(part.y), self.scored)):
             self.feed.batch.fill_(batch)
             self.forward(part, self.scored, training=False)

@@ -3,6 +3,9 @@
 A program trains one trial, or one in each lane. `weights` and `biases` hold a (value, m, v) for each layer.
 """
 
+# Triton builds a tuple by growing it.
+# mypy: disable-error-code="assignment"
+
 import triton
 import triton.language as tl
 
@@ -23,6 +26,8 @@ from mlpx.backends.gpu.blocks import (
     transpose,
 )
 from mlpx.backends.gpu.formulas import Block
+
+TALL = tl.constexpr(64)  # A gradient with this many rows suits the widest tensor-core instruction unturned.
 
 
 @triton.jit
@@ -69,7 +74,7 @@ def forward(net: Block, weights: Block, biases: Block, x: Block, masks: Block) -
     """Every layer's input, then the outputs; and every layer's slope."""
     values, slopes = (x,), ()
     for layer in tl.static_range(net.depth):
-        z = product(net, values[layer], transpose(net, weights[layer][0])) + biases[layer][0]
+        z = product(net, values[layer], transpose(net, weights[layer][0]), True) + biases[layer][0]
         y, slope = activate(net, layer, z)
         if layer < len(masks):
             y, slope = y * masks[layer], slope * masks[layer]
@@ -90,8 +95,8 @@ def backward(
         delta = error * slopes[layer]
         weight, bias = weights[layer], biases[layer]
         if layer > 0:
-            error = product(net, delta, weight[0])
-        grad = product(net, transpose(net, delta), values[layer])
+            error = product(net, delta, weight[0], True)
+        grad = product(net, transpose(net, delta), values[layer], net.padded[layer + 1] < TALL)
         weight = net.update(weight[0], grad, weight[1], weight[2], step)
         if net.bias:
             bias = net.update(bias[0], tl.sum(delta, axis=0, keep_dims=True), bias[1], bias[2], step)
