@@ -3,6 +3,7 @@
 import hashlib
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -20,10 +21,8 @@ def sources_digest() -> str:
 
 @cache
 def entry(dtype: str) -> Any:
-    def run(records: Any, packs: Any, worker: Any, train: Any, held: Any, span: Any, totals: Any) -> None:
-        run_epochs(records, packs, worker, train, held, span, totals)
-
     # Numba names its cache files after the function, and would miss an edit to any other file.
+    run = FunctionType(run_epochs.__code__, run_epochs.__globals__)
     run.__qualname__ = f"run_{dtype}_{sources_digest()}"
     return numba.njit(**FLAGS, cache=True)(run)
 

@@ -13,7 +13,7 @@ from mlpx.backends.cpu import layout
 from mlpx.backends.cpu.layout import GUESS, LABEL, LOSS, WEIGHT
 from mlpx.backends.cpu.matrix import Matrix, corner, product, transpose, transposed
 from mlpx.backends.cpu.panels import Pack, Panel, backward, forward, line, loss, per_trial, units
-from mlpx.backends.cpu.simd import Pointer, at, elementwise, inlined, start
+from mlpx.backends.cpu.simd import Pointer, at, elementwise, inlined, kernel, pasted, start
 from mlpx.backends.cpu.threads import barrier, flush_denormals, restore_float_mode
 from mlpx.backends.job import Part
 from mlpx.formulas import streams
@@ -84,7 +84,7 @@ scramble = elementwise(lambda key, epoch, *grid: (streams.scramble(streams.draw(
 draw_row_keys = elementwise(lambda key, epoch, row: (streams.draw(streams.draw(key, epoch), row),))
 
 
-@inlined
+@kernel
 def shuffle(pack: Pack, worker: Worker, epoch: int, rows: int) -> None:
     """`streams.epoch_orders`, once for each seed in the pack."""
     net, width = pack.net, 1 << pack.net.grid_bits
@@ -205,7 +205,7 @@ def add_losses(pack: Pack, panel: Panel, sums: Pointer) -> None:
                 sums[lane] += losses[row * lanes + lane]
 
 
-@inlined
+@kernel
 def add_hits(pack: Pack, panel: Panel, hits: Pointer) -> None:
     """Held rows come in one order for all, so a row's lanes share its label."""
     lanes = pack.net.lanes
@@ -216,7 +216,7 @@ def add_hits(pack: Pack, panel: Panel, hits: Pointer) -> None:
             counts[lane] += 1.0 if guesses[lane] == label else 0.0
 
 
-@inlined
+@kernel
 def copy_outputs(pack: Pack, panel: Panel, outputs: Pointer, per_lane: int) -> None:
     lanes, layer = pack.net.lanes, pack.layers[len(pack.layers) - 1]
     for output in range(layer.outputs):
@@ -226,7 +226,7 @@ def copy_outputs(pack: Pack, panel: Panel, outputs: Pointer, per_lane: int) -> N
                 outputs[lane * per_lane + row * layer.outputs + output] = y[row * lanes + lane]
 
 
-@inlined
+@kernel
 def set_constants(pack: Pack, panel: Panel) -> None:
     """The ones: each row's weight, and the input that a bias multiplies."""
     fill(0, panel.columns, (line(panel, WEIGHT),), (1.0,))
@@ -235,7 +235,7 @@ def set_constants(pack: Pack, panel: Panel) -> None:
         fill(0, panel.columns, (line(panel, layer.x + layer.inputs - 1),), (1.0,))
 
 
-@inlined
+@pasted
 def propagate(pack: Pack, worker: Worker, panel: Panel, epoch: int, scale: float, learning: bool) -> None:
     dropping, row_keys = learning and pack.net.dropout != 0, start(worker.row_keys)
     if dropping:
@@ -255,7 +255,7 @@ def meet(pack: Pack, worker: Worker) -> None:
         barrier(start(worker.meeting), pack.net.team)
 
 
-@inlined
+@pasted
 def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learning: bool, sums: Any) -> None:
     """Take a pack once through a part's rows."""
     net, rows = pack.net, len(part.y)
@@ -297,7 +297,6 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
             opened, step = end, at(step, 3)
 
 
-@inlined
 def run_epochs(
     records: tuple[np.ndarray, np.ndarray],
     packs: Packs,

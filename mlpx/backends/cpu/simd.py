@@ -21,6 +21,8 @@ VECTOR_BYTES = 64 if WIDE else 32
 FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 kernel: Any = register_jitable(**FLAGS)
 inlined: Any = register_jitable(**FLAGS, forceinline=True)
+# Inlined before typing. Numba compiles a callee anew into each caller, so this spares the outer layers.
+pasted: Any = numba.njit(**FLAGS, inline="always")
 
 INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 
