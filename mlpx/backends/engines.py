@@ -49,10 +49,10 @@ def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
                 announce(
                     f"Compiling the {config.train.dtype} engine. This happens once, and takes a few seconds."
                 )
-        toy = replace(config, model=replace(config.model, hidden=(), factory=None, init="he"))
-        rows = Rows(np.zeros((1, 1)), np.zeros(1, int))
-        job = Job([Trial(toy, 0)], Dataset(dict.fromkeys(("train", "val", "test"), rows), ("0", "1")))
-        make_engine(job).run(0, 1, np.ones(1, bool))
+        model = replace(config.model, hidden=(), factory=None, init="he")
+        toy = replace(config, model=model, train=replace(config.train, epochs=1, steps=None))
+        rows = Rows(np.zeros((2, 1)), np.arange(2))
+        train(Group((Trial(toy, 0),)), Dataset(dict.fromkeys(("train", "val", "test"), rows), ("0", "1")))
 
 
 def span(job: Job) -> int:

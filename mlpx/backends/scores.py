@@ -39,29 +39,13 @@ def ranking(outputs: np.ndarray, y: np.ndarray, dataset: Dataset) -> Arrays:
     The positive class is the second, unless the first is rare among the training rows.
     """
     positive = int(np.mean(dataset.parts["train"].y == 0) >= RARE_SHARE)
-    positives = np.count_nonzero(y == positive)
-    if positives in (0, len(y)):
+    if len(np.unique(y)) < 2:
         return dict.fromkeys(("roc_auc", "average_precision"), np.full(len(outputs), np.nan))
-    doubt = np.ascontiguousarray(outputs[..., 1 - positive] - outputs[..., positive])
-    # Call the rows positive one by one, surest first, and see where each true positive comes.
-    is_positive = (y == positive)[np.argsort(doubt, axis=1)]
-    place = np.nonzero(is_positive)[1].reshape(-1, positives) + 1.0
-    found = np.tile(np.arange(1.0, positives + 1), (len(outputs), 1))
-    called = place.copy()
-    ordered = np.sort(doubt, axis=1)
-    for trial in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)):
-        # Tied rows are called together, and share their mean place.
-        own = ordered[trial, is_positive[trial]]
-        called[trial], found[trial] = (
-            ordered[trial].searchsorted(own, "right"),
-            own.searchsorted(own, "right"),
-        )
-        place[trial] = (ordered[trial].searchsorted(own) + 1 + called[trial]) / 2
-    wrong_pairs = place.sum(1) - positives * (positives + 1) / 2
-    return {
-        "roc_auc": 1 - wrong_pairs / (positives * (len(y) - positives)),
-        "average_precision": (found / called).mean(1),
-    }
+    from mlpx.backends.thresholds import sweep_threshold
+
+    doubt = outputs[..., 1 - positive] - outputs[..., positive]
+    sides = (np.sort(doubt.compress(rows, axis=1)).astype(float) for rows in (y == positive, y != positive))
+    return dict(zip(("roc_auc", "average_precision"), sweep_threshold(*sides), strict=True))
 
 
 def baselines(dataset: Dataset) -> dict[str, float]:

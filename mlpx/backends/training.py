@@ -126,7 +126,7 @@ def finish(engine: Engine, job: Job, dataset: Dataset, progress: Progress, began
     trials = progress.trials
     if job.design.early_stopping:
         engine.set_weights(progress.best)
-    weights = progress.best or {name: np.array(array, order="C") for name, array in engine.weights().items()}
+    weights = progress.best or {name: np.ascontiguousarray(array) for name, array in engine.weights().items()}
     found = final_scores(engine, dataset)
     ok = ~trials["diverged"] & np.isfinite(found["train_loss"])
     found |= {

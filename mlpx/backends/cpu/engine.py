@@ -33,7 +33,8 @@ class CompiledEngine:
             (order_keys[:, :, None] == order_keys[:, None]).argmax(2).ravel()
         )  # The first lane with each key.
         self.keys = self.table(
-            [job.drop_threshold, job.drop_keys, job.order_keys, owners[: job.size]], "int32"
+            [job.drop_threshold, job.drop_keys, job.order_keys, owners[: job.size] * self.net["order_size"]],
+            "int32",
         )
         self.set_weights(weights)
 
@@ -86,14 +87,17 @@ class CompiledEngine:
             batch_scale(design, design.batch_size),
             batch_scale(design, (design.rows - 1) % design.batch_size + 1),
         )
-        span = Span(first, last, design.steps(first, last), scales)
+        span = Span(first, last, design.steps(first, last).astype(design.dtype), scales)
         totals = self.launch(self.parts["train"], self.parts["val"], span, self.packed(running).any(axis=1))
         held, training = self.unpacked(totals.loss, axis=2)
         return training, Tally(held, self.unpacked(totals.hits.swapaxes(2, 3), axis=1))
 
     def evaluate(self, part: str, keep_outputs: bool = False) -> Tally:
         rows, width = self.parts[part], self.design.widths[-1]
-        span, everyone = Span(0, 1, np.zeros((0, 3)), (1.0, 1.0)), np.ones(self.count, bool)
+        span, everyone = (
+            Span(0, 1, np.zeros((0, 3), self.design.dtype), (1.0, 1.0)),
+            np.ones(self.count, bool),
+        )
         kept = keep_outputs * len(rows.y)
         totals = self.launch(Part(*(array[:0] for array in rows)), rows, span, everyone, kept * width)
         outputs = self.unpacked(totals.outputs).reshape(self.job.size, kept, width)

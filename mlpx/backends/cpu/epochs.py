@@ -71,14 +71,19 @@ class Round(NamedTuple):
 
 
 def stepping(formula: Update) -> Callable[..., tuple[Array, ...]]:
-    def apply(weight: Array, grad: Array, m: Array, v: Array, factor: Array, lr: Array, *rest: Array) -> Any:
+    def apply(grad: Array, weight: Array, m: Array, v: Array, factor: Array, lr: Array, *rest: Array) -> Any:
         new_weight, new_m, new_v = formula(weight, grad, m, v, Step(lr * factor, *rest))
         return new_weight, None if new_m is m else new_m, None if new_v is v else new_v
 
     return apply
 
 
+def on_product(apply: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda delta, x, *rest: apply(delta.fma(x, 0), *rest)  # Rounded as `product` rounds it.
+
+
 update = elementwise(*map(stepping, UPDATES))
+update_by_product = elementwise(*map(on_product, map(stepping, UPDATES)))
 fill = elementwise(lambda value: (value,))
 scramble = elementwise(lambda key, epoch, *grid: (streams.scramble(streams.draw(key, epoch), *grid),))
 draw_row_keys = elementwise(lambda key, epoch, row: (streams.draw(streams.draw(key, epoch), row),))
@@ -89,7 +94,7 @@ def shuffle(pack: Pack, worker: Worker, epoch: int, rows: int) -> None:
     """`streams.epoch_orders`, once for each seed in the pack."""
     net, width = pack.net, 1 << pack.net.grid_bits
     for lane in range(net.lanes):
-        if pack.keys[layout.ORDER_START * net.period + lane] == lane:
+        if pack.keys[layout.ORDER_START * net.period + lane] == lane * net.order_size:
             order, key = (
                 at(start(worker.orders), lane * net.order_size),
                 pack.keys[layout.ORDER_KEY * net.period + lane],
@@ -114,14 +119,13 @@ def panel_of(pack: Pack, worker: Worker, batch: Round, number: int) -> Panel:
 @inlined
 def gather(pack: Pack, worker: Worker, panel: Panel, part: Part, first: int, learning: bool) -> None:
     """Copy rows into a panel: in each trial's own order when learning, else as they come."""
-    net, picks, orders = pack.net, start(worker.picks), at(start(worker.orders), first)
-    owners, label, y = at(pack.keys, layout.ORDER_START * net.period), line(panel, LABEL), start(part.y)
-    for lane in range(net.lanes):
-        order = at(orders, owners[lane] * net.order_size)
-        for row in range(panel.rows):
-            pick = order[row] if learning else first + row
-            picks[row * net.lanes + lane], label[row * net.lanes + lane] = pick, y[pick]
-    used = panel.rows * net.lanes
+    net, lanes, used = pack.net, pack.net.lanes, panel.rows * pack.net.lanes
+    picks, label, y = start(worker.picks), line(panel, LABEL), start(part.y)
+    orders, starts = start(worker.orders), at(pack.keys, layout.ORDER_START * net.period)
+    for row in range(panel.rows):
+        for lane in range(lanes):
+            pick = orders[starts[lane] + first + row] if learning else first + row
+            picks[row * lanes + lane], label[row * lanes + lane] = pick, y[pick]
     for column in range(used, panel.columns):
         picks[column] = 0
     if net.balanced:
@@ -143,10 +147,10 @@ def flip(pack: Pack, worker: Worker, panel: Panel) -> None:
 
 @inlined
 def add_gradient(
-    pack: Pack, panel: Panel, layer: Any, out: Matrix, first: int, lines: int, add: bool
+    pack: Pack, panel: Panel, layer: Any, grad: Pointer, first: int, lines: int, add: bool
 ) -> None:
     """Some lines of dL/dW = delta xᵀ, or of its transpose, as the weights are stored."""
-    lanes = pack.net.lanes
+    lanes, out = pack.net.lanes, Matrix(grad, layer.line_size, pack.net.lanes)
     left, columns = (layer.slope, layer.inputs) if layer.by_output else (layer.x, layer.outputs)
     right = transposed(units(pack, panel, layer.x))
     if lanes == 1:
@@ -157,19 +161,23 @@ def add_gradient(
 
 
 @inlined
-def learn(pack: Pack, worker: Worker, batch: Round, opens: bool, closes: bool, step: Pointer) -> None:
+def step_settings(pack: Pack, step: Pointer) -> tuple[Any, ...]:
+    """What `stepping` makes a `Step` of, given a row of `Design.steps`."""
+    lr, decay = per_trial(pack, pack.settings, layout.LR), per_trial(pack, pack.settings, layout.DECAY)
+    momentum = per_trial(pack, pack.settings, layout.MOMENTUM)
+    return step[0], lr, decay, momentum, pack.net.forget, step[1], step[2]
+
+
+@inlined
+def state_at(pack: Pack, offset: int) -> tuple[Pointer, Pointer, Pointer]:
+    weight = at(pack.state, offset)
+    return weight, at(weight, layout.M * pack.net.size), at(weight, layout.V * pack.net.size)
+
+
+@inlined
+def learn(pack: Pack, worker: Worker, batch: Round, opens: bool, closes: bool, settings: Any) -> None:
     """Add a round to the gradients. If it closes its batch, update each block while it is in the cache."""
     net, turn = pack.net, 0
-    lr, decay = per_trial(pack, pack.settings, layout.LR), per_trial(pack, pack.settings, layout.DECAY)
-    settings = (
-        step[0],
-        lr,
-        decay,
-        per_trial(pack, pack.settings, layout.MOMENTUM),
-        net.forget,
-        step[1],
-        step[2],
-    )
     for number in range(len(pack.layers)):
         layer, first = pack.layers[number], 0
         while first < layer.lines:
@@ -177,18 +185,27 @@ def learn(pack: Pack, worker: Worker, batch: Round, opens: bool, closes: bool, s
             if turn == worker.member:
                 grad = start(worker.block) if opens and closes else at(start(worker.gradient), offset)
                 for index in range(batch.panels):
-                    panel, out = (
-                        panel_of(pack, worker, batch, index),
-                        Matrix(grad, layer.line_size, net.lanes),
-                    )
-                    add_gradient(pack, panel, layer, out, first, lines, index > 0 or not opens)
+                    panel = panel_of(pack, worker, batch, index)
+                    add_gradient(pack, panel, layer, grad, first, lines, index > 0 or not opens)
                 if closes:
-                    weight = at(pack.state, offset)
-                    m, v = at(weight, layout.M * net.size), at(weight, layout.V * net.size)
-                    update(
-                        net.update, lines * layer.line_size, (weight, m, v), (weight, grad, m, v) + settings
-                    )
+                    state = state_at(pack, offset)
+                    update(net.update, lines * layer.line_size, state, (grad, *state, *settings))
             first, turn = first + lines, turn + 1 if turn + 1 < net.team else 0
+
+
+@inlined
+def learn_from_one_row(pack: Pack, panel: Panel, settings: Any) -> None:
+    """With one row in each lane a gradient is a plain product, which need never be stored."""
+    which = pack.net.update
+    for number in range(len(pack.layers)):
+        layer = pack.layers[number]
+        x, first, size = line(panel, layer.x), layer.start, layer.line_size
+        for output in range(layer.outputs):
+            state, delta = (
+                state_at(pack, first + output * size),
+                (line(panel, layer.slope + output), panel.columns),
+            )
+            update_by_product(which, size, state, (delta, x, *state, *settings))
 
 
 @inlined
@@ -237,11 +254,11 @@ def set_constants(pack: Pack, panel: Panel) -> None:
 
 @pasted
 def propagate(pack: Pack, worker: Worker, panel: Panel, epoch: int, scale: float, learning: bool) -> None:
-    dropping, row_keys = learning and pack.net.dropout != 0, start(worker.row_keys)
-    if dropping:
+    row_keys = start(worker.row_keys)
+    if learning and pack.net.dropout:
         keys = per_trial(pack, pack.keys, layout.DROP_KEY)
         draw_row_keys(0, panel.columns, (row_keys,), (keys, epoch, start(worker.picks)))
-    forward(pack, panel, row_keys, dropping)
+    forward(pack, panel, row_keys, learning)
     loss(pack, panel, scale, learning)
     if learning:
         backward(pack, panel)
@@ -289,8 +306,10 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
             if per_lane and not learning:
                 width = pack.layers[len(pack.layers) - 1].outputs
                 copy_outputs(pack, panel, at(outputs, (first + index * panel_rows) * width), per_lane)
-        if learning:
-            learn(pack, worker, batch, first == opened, first + count == end, step)
+        if learning and net.batch == 1 and net.lanes > 1:
+            learn_from_one_row(pack, panel_of(pack, worker, batch, 0), step_settings(pack, step))
+        elif learning:
+            learn(pack, worker, batch, first == opened, first + count == end, step_settings(pack, step))
         meet(pack, worker)
         first += count
         if first == end:

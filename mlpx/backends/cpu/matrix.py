@@ -4,6 +4,7 @@ A vector's lanes hold either neighbouring columns of one trial's matrix (`lanes`
 of `lanes` different trials. Either way each output is the same chain of fused multiply-adds.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -21,6 +22,7 @@ from mlpx.backends.cpu.simd import (
     inlined,
     kernel,
     loop,
+    subroutine,
     vector_width,
     width_of,
 )
@@ -52,49 +54,57 @@ def corner(matrix: Matrix, row: int, column: int, lane: int) -> Matrix:
     )
 
 
-def register_tile(across_trials: bool) -> Any:
-    """Make `tile(rows, vectors, out, a, b, depth, add)`: a block of out (+)= a b, summed in registers."""
-    shapes = {16 * v + r: (r, v) for v, most in enumerate(TILE_ROWS) for r in range(1, most + 1)}
+def emit_tiles(memory: Memory, height: int, vectors: int, across_trials: bool, args: Sequence[Any]) -> None:
+    """Emit out (+)= a b for `height` rows, summing in registers. Across trials, do so for each column."""
+    builder, (depth, columns, add) = memory.builder, args[9:]
+    out, a, b = (Matrix(*args[first : first + 3]) for first in (0, 3, 6))
+    cells = [(row, vector * memory.width) for row in range(height) for vector in range(vectors)]
+    zero = ir.Constant(ir.VectorType(out.pointer.type.pointee, memory.width), None)
+
+    def element(matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
+        return memory.address(
+            matrix.pointer, builder.add(builder.mul(row, matrix.row), builder.mul(column, matrix.column))
+        )
+
+    with loop(builder, INDEX(0), columns if across_trials else INDEX(1), INDEX(1)) as column:
+        sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
+        with builder.if_then(add):
+            for row, lane in cells:
+                builder.store(memory.load(element(out, INDEX(row), column), lane).value, sums[row, lane])
+        with loop(builder, INDEX(0), depth, INDEX(1)) as k:
+            for row, lane in cells:
+                left, right = element(a, INDEX(row), k), memory.load(element(b, k, column), lane)
+                factor = memory.load(left, lane) if across_trials else memory.broadcast(builder.load(left))
+                builder.store(
+                    factor.fma(right, Vector(builder, builder.load(sums[row, lane]))).value, sums[row, lane]
+                )
+        for row, lane in cells:
+            memory.store(
+                Vector(builder, builder.load(sums[row, lane])), element(out, INDEX(row), column), lane
+            )
+
+
+def register_tiles(across_trials: bool) -> Any:
+    """Make a call that picks the code for a tile's height and vectors at run time."""
+    shapes = {16 * v + h: (h, v) for v, most in enumerate(TILE_ROWS) for h in range(1, most + 1)}
 
     @intrinsic
-    def tile(typing: Any, rows: Any, vectors: Any, out: Any, a: Any, b: Any, depth: Any, add: Any) -> Any:
+    def tiles(typing: Any, height: Any, vectors: Any, out: Any, a: Any, b: Any, shape: Any, add: Any) -> Any:
         width = width_of(out[0])
 
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-            memory = Memory(builder, width)
-            out, a, b = (Matrix(*cgutils.unpack_tuple(builder, arg)) for arg in args[2:5])
-            zero = ir.Constant(ir.VectorType(out.pointer.type.pointee, width), None)
+            values = [value for arg in args[2:6] for value in cgutils.unpack_tuple(builder, arg)] + [args[6]]
+            for size in cases(builder, builder.add(builder.shl(args[1], INDEX(4)), args[0]), shapes):
+                # A function each, or LLVM works out every size's addresses before it knows which it needs.
+                with subroutine(builder, f"tiles{size}{across_trials}{out[0].dtype}", values) as inner:
+                    emit_tiles(Memory(inner, width), *size, across_trials, inner.function.args)
 
-            def row_of(matrix: Matrix, row: ir.Value) -> ir.Value:
-                return memory.address(matrix.pointer, builder.mul(row, matrix.row))
+        return types.void(types.intp, types.intp, out, a, b, shape, types.boolean), emit
 
-            for height, length in cases(
-                builder, builder.add(builder.shl(args[1], INDEX(4)), args[0]), shapes
-            ):
-                cells = [(r, v * width) for r in range(height) for v in range(length)]
-                sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
-                with builder.if_then(args[6]):
-                    for r, c in cells:
-                        builder.store(memory.load(row_of(out, INDEX(r)), c).value, sums[r, c])
-                with loop(builder, INDEX(0), args[5], INDEX(1)) as k:
-                    for r, c in cells:
-                        left = memory.address(row_of(a, INDEX(r)), builder.mul(k, a.column))
-                        factor = (
-                            memory.load(left, c) if across_trials else memory.broadcast(builder.load(left))
-                        )
-                        total = factor.fma(
-                            memory.load(row_of(b, k), c), Vector(builder, builder.load(sums[r, c]))
-                        )
-                        builder.store(total.value, sums[r, c])
-                for r, c in cells:
-                    memory.store(Vector(builder, builder.load(sums[r, c])), row_of(out, INDEX(r)), c)
-
-        return types.void(types.intp, types.intp, out, a, b, types.intp, types.boolean), emit
-
-    return tile
+    return tiles
 
 
-tile_of_columns, tile_of_trials = register_tile(across_trials=False), register_tile(across_trials=True)
+tile_of_columns, tiles_of_trials = register_tiles(across_trials=False), register_tiles(across_trials=True)
 
 
 @inlined
@@ -119,13 +129,13 @@ def product(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int], lane
         row = 0
         while row < rows:
             height = tile_height(rows - row, vectors)
+            block, right = corner(out, row, 0, first), corner(b, 0, 0, first)
             if lanes == 1:
-                block, left, right = corner(out, row, 0, first), corner(a, row, 0, 0), corner(b, 0, 0, first)
-                tile_of_columns(height, vectors, block, left, right, depth, add)
+                tile_of_columns(height, vectors, block, corner(a, row, 0, 0), right, (depth, columns), add)
             else:
-                for column in range(columns):
-                    block, left = corner(out, row, column, first), corner(a, row, 0, first)
-                    tile_of_trials(height, vectors, block, left, corner(b, 0, column, first), depth, add)
+                tiles_of_trials(
+                    height, vectors, block, corner(a, row, 0, first), right, (depth, columns), add
+                )
             row += height
         first += vectors * width
 

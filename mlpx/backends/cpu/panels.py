@@ -8,7 +8,7 @@ import numpy as np
 from mlpx.backends.cpu import layout
 from mlpx.backends.cpu.layout import GUESS, LABEL, LOG_TOTAL, LOSS, TOP, TOTAL, WEIGHT
 from mlpx.backends.cpu.matrix import Matrix, product, transposed
-from mlpx.backends.cpu.simd import Pointer, at, elementwise, inlined
+from mlpx.backends.cpu.simd import Formula, Pointer, at, elementwise, inlined
 from mlpx.formulas import losses, streams
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.primitives import Array, exp, log, where
@@ -60,15 +60,21 @@ def dropped(y: Array, slope: Array, *draw: Array) -> tuple[Array, Array]:
     return y * mask, slope * mask
 
 
-activate = elementwise(*(activation.formula for activation in ACTIVATIONS.values()))
+def value_alone(formula: Formula) -> Formula:
+    return lambda z: (formula(z)[0], None)
+
+
+activate = elementwise(
+    *(f for each in ACTIVATIONS.values() for f in (value_alone(each.formula), each.formula))
+)
 take_tutorial_slope = elementwise(lambda y: (losses.tutorial_slope(y),))
 drop = elementwise(dropped)
 multiply = elementwise(lambda a, b: (a * b,))
 
 
 @inlined
-def forward(pack: Pack, panel: Panel, row_keys: Pointer, dropping: bool) -> None:
-    """Leave each layer's y and slope in the panel."""
+def forward(pack: Pack, panel: Panel, row_keys: Pointer, learning: bool) -> None:
+    """Leave each layer's y in the panel, and its slope too when learning."""
     net, last = pack.net, len(pack.layers) - 1
     for number in range(last + 1):
         layer = pack.layers[number]
@@ -82,10 +88,10 @@ def forward(pack: Pack, panel: Panel, row_keys: Pointer, dropping: bool) -> None
             net.lanes,
             False,
         )
-        activate(layer.activation, count, (y, slope), (y,))
+        activate(2 * layer.activation + learning, count, (y, slope), (y,))
         if net.tutorial:
             take_tutorial_slope(0, count, (slope,), (y,))
-        if dropping and number < last:
+        if learning and net.dropout and number < last:
             threshold = per_trial(pack, pack.keys, layout.DROP_THRESHOLD)
             gain = per_trial(pack, pack.settings, layout.DROP_GAIN)
             for unit in range(layer.outputs):

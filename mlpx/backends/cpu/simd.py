@@ -13,6 +13,7 @@ from numba.extending import intrinsic, register_jitable
 from mlpx.backends.cpu.vector import Vector
 
 Pointer: TypeAlias = Any
+Formula: TypeAlias = Callable[..., tuple[Any, ...]]
 
 WIDE = "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
 VECTOR_BYTES = 64 if WIDE else 32
@@ -110,6 +111,18 @@ def loop(builder: ir.IRBuilder, begin: ir.Value, end: ir.Value, stride: ir.Value
     builder.position_at_end(after)
 
 
+@contextmanager
+def subroutine(builder: ir.IRBuilder, name: str, values: Sequence[ir.Value]) -> Iterator[ir.IRBuilder]:
+    """Emit a call, with these values, to a function of its own whose body is emitted meanwhile."""
+    function = ir.Function(builder.module, ir.FunctionType(ir.VoidType(), [v.type for v in values]), name)
+    function.linkage = "linkonce_odr"
+    function.attributes.add("noinline")
+    inner = ir.IRBuilder(function.append_basic_block())
+    yield inner
+    inner.ret_void()
+    builder.call(function, values)
+
+
 def cases(builder: ir.IRBuilder, selector: ir.Value, choices: dict[int, Any]) -> Iterator[Any]:
     """Emit a switch: the code emitted for each choice runs when the selector equals its key."""
     done = builder.append_basic_block()
@@ -123,45 +136,45 @@ def cases(builder: ir.IRBuilder, selector: ir.Value, choices: dict[int, Any]) ->
     builder.position_at_end(done)
 
 
-def elementwise(*formulas: Callable[..., tuple[Any, ...]]) -> Any:
+def emit_loops(
+    memory: Memory, formula: Formula, count: ir.Value, outputs: list[Any], inputs: list[Any]
+) -> None:
+    """Inputs are vectors, pointers or pairs. The outer loop is over the period, so pairs stay in registers."""
+    width = INDEX(memory.width)
+    period = next((pair[1] for pair in inputs if isinstance(pair, list)), width)
+    with loop(memory.builder, INDEX(0), period, width) as lane:
+        held = [memory.load(value[0], lane) if isinstance(value, list) else value for value in inputs]
+        with loop(memory.builder, lane, count, period) as position:
+            values = [value if isinstance(value, Vector) else memory.load(value, position) for value in held]
+            for output, result in zip(outputs, formula(*values), strict=True):
+                if result is not None:
+                    memory.store(result, output, position)
+
+
+def elementwise(*formulas: Formula) -> Any:
     """Make `apply(which, count, outputs, inputs)`, which runs `formulas[which]` over whole vectors.
 
-    Outputs are pointers. An input is a pointer, a number, or a pair (pointer, period) for values that
-    repeat with that period, as the trials' own settings do. Pairs in one call share their period.
+    Outputs are pointers; a formula gives None for one that it leaves alone. An input is a pointer, a
+    number, or a pair (pointer, period) for values that repeat, as the trials' own settings do. Pairs
+    share one period.
     """
 
     @intrinsic
     def apply(typing: Any, which: Any, count: Any, outputs: Any, inputs: Any) -> Any:
-        width, real = width_of(outputs[0]), outputs[0].dtype
-
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-            memory = Memory(builder, width)
-            targets = cgutils.unpack_tuple(builder, args[2])
-            sources = list(zip(inputs, cgutils.unpack_tuple(builder, args[3]), strict=True))
-            periods = [
-                builder.extract_value(v, 1) for kind, v in sources if isinstance(kind, types.BaseTuple)
-            ]
-            period = periods[0] if periods else INDEX(width)
+            memory = Memory(builder, width_of(outputs[0]))
 
-            def fixed(kind: Any, value: ir.Value, lane: ir.Value) -> Vector | None:
+            def operand(kind: Any, value: ir.Value) -> Any:
                 if isinstance(kind, types.BaseTuple):
-                    return memory.load(builder.extract_value(value, 0), lane)
+                    return cgutils.unpack_tuple(builder, value)
                 if isinstance(kind, types.CPointer):
-                    return None
-                wanted = real if isinstance(kind, types.Float) else types.int32
+                    return value
+                wanted = outputs[0].dtype if isinstance(kind, types.Float) else types.int32
                 return memory.broadcast(context.cast(builder, value, kind, wanted))
 
+            operands = list(map(operand, inputs, cgutils.unpack_tuple(builder, args[3])))
             for formula in cases(builder, args[0], dict(enumerate(formulas))):
-                # The outer loop is over the period, so that the repeating values wait in registers.
-                with loop(builder, INDEX(0), period, INDEX(width)) as lane:
-                    held = [fixed(kind, value, lane) for kind, value in sources]
-                    with loop(builder, lane, args[1], period) as position:
-                        values = [
-                            h or memory.load(v, position) for h, (_, v) in zip(held, sources, strict=True)
-                        ]
-                        for target, result in zip(targets, formula(*values), strict=True):
-                            if result is not None:
-                                memory.store(result, target, position)
+                emit_loops(memory, formula, args[1], cgutils.unpack_tuple(builder, args[2]), operands)
 
         return types.void(types.intp, types.intp, outputs, inputs), emit
 

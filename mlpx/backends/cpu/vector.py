@@ -36,20 +36,42 @@ def comparison(symbol: str) -> Callable[["Vector", Any], Any]:
 
 
 class Vector:
-    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value, factors: Sequence["Vector"] = ()) -> None:
         self.builder, self.value = builder, value
         self.is_integer = isinstance(value.type.element, ir.IntType)
+        self.factors = factors  # Of a floating-point product.
 
-    __add__ = __radd__ = arithmetic("fadd", "add")
-    __mul__ = __rmul__ = arithmetic("fmul", "mul")
-    __sub__, __rsub__ = arithmetic("fsub", "sub"), arithmetic("fsub", "sub", swap=True)
+    def __mul__(self, other: Any) -> "Vector":
+        other = self.like(other)
+        if self.is_integer:
+            return Vector(self.builder, self.builder.mul(self.value, other.value))
+        return Vector(self.builder, self.builder.fmul(self.value, other.value), (self, other))
+
+    def __add__(self, other: Any) -> "Vector":
+        """A product is fused into its sum. That is decided here and not by LLVM, so it is the same everywhere."""
+        other = self.like(other)
+        for product, addend in (other, self), (self, other):
+            if product.factors:
+                return product.factors[0].fma(product.factors[1], addend)
+        return self.plus(other)
+
+    def __neg__(self) -> "Vector":
+        if self.factors:
+            return -self.factors[0] * self.factors[1]
+        return Vector(self.builder, (self.builder.neg if self.is_integer else self.builder.fneg)(self.value))
+
+    def __sub__(self, other: Any) -> "Vector":
+        return self + -other
+
+    def __rsub__(self, other: Any) -> "Vector":
+        return -self + other
+
+    __radd__, __rmul__ = __add__, __mul__
+    plus = arithmetic("fadd", "add")
     __truediv__, __rtruediv__ = arithmetic("fdiv", ""), arithmetic("fdiv", "", swap=True)
     __and__, __xor__ = arithmetic("", "and_"), arithmetic("", "xor")
     __lshift__, __rshift__ = arithmetic("", "shl"), arithmetic("", "ashr")
     __lt__, __le__, __eq__, __ge__, __gt__ = map(comparison, ("<", "<=", "==", ">=", ">"))
-
-    def __neg__(self) -> "Vector":
-        return Vector(self.builder, self.builder.fneg(self.value))
 
     @property
     def info(self) -> np.finfo:
