@@ -46,7 +46,7 @@ def data_overrides(table: pd.Series, path: Path) -> list[str]:
 
 
 def cross_validate(frame: pd.DataFrame, table: pd.Series, recipe: str) -> tuple[float, float]:
-    """The error over all rows, each predicted by a study of the other folds, and the slowest fit's seconds."""
+    """The error over all rows, each predicted by a study of the other folds, and the slowest fit's time."""
     header = table["has_header"] == "true"
     truth = frame[table["target"] if header else int(table["target"])]
     predicted, seconds, folds = pd.Series("", frame.index), [], folds_of(len(frame))

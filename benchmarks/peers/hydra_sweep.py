@@ -12,9 +12,10 @@ import tempfile
 import time
 
 import hydra
-import torch_sweep
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig
+
+import torch_sweep
 
 ConfigStore.instance().store("job", {"seed": 0})
 

@@ -16,6 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
+
 from workloads import find
 
 work = find(sys.argv[1])

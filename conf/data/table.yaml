@@ -29,5 +29,5 @@ folds: null  # this many test folds, in place of test_fraction
 val_folds: null  # this many validation folds, in place of val_fraction
 repeats: 1  # draw the split this many times
 n_train: null  # train on this many of the training rows
-encoding: robust  # how numbers are scaled: standard, robust, quantile or piecewise
+encoding: standard  # how numbers are scaled: standard, robust, quantile or piecewise
 bins: 8  # bins per column, for piecewise

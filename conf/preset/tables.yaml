@@ -5,19 +5,19 @@ defaults:
   - /optim: adamw
 
 model:
-  hidden: [256, 256]
-  activation: relu
+  hidden: [128, 128]
+  activation: gelu
   init: torch
-  dropout: 0.1
+  dropout: 0.05
 
 optim:
   schedule: cosine
 
 train:
-  epochs: 100
+  epochs: 200
   batch_size: 64
   label_smoothing: 0.1
-  patience: 30  # Stop after this many epochs without a better validation loss.
+  patience: 40  # Stop after this many epochs without a better validation loss.
 
 vars:
-  rates: {sgd: 0.05, adam: 0.002, adamw: 0.002}  # The default optim.lr of each optimiser.
+  rates: {sgd: 0.05, adam: 0.01, adamw: 0.01}  # The default optim.lr of each optimiser.

@@ -31,6 +31,10 @@ def make_engine(job: Job, weights: Arrays | None = None) -> Engine:
         from mlpx.backends.cpu.engine import CompiledEngine
 
         return CompiledEngine(job, weights or job.initial_weights())
+    if job.design.backend == "module":
+        from mlpx.backends.module import ModuleEngine
+
+        return ModuleEngine(job, weights or job.initial_weights())
     from mlpx.backends.stacked import StackedEngine
 
     return StackedEngine(job, weights or job.initial_weights())

@@ -19,6 +19,8 @@ CARD_TRIALS = 2**15  # A kernel's grid is under 2¹⁶ high.
 SCORED_ROWS = 512  # Rows that a card's kernels score at a time, if a batch is not more.
 GROUP_SECONDS = 2.0  # A group is also the unit of saved progress.
 TEAM_FLOPS = 4e6  # The least work in a batch that repays another thread's waiting.
+TORCH_THREAD_FLOPS = 5e6  # With less in an update, torch groups side by side only queue for Python's lock.
+TORCH_CACHED_WEIGHTS = 300_000  # A torch group is quickest while its weights stay in the cache.
 
 
 def is_independent(config: Config | Design) -> bool:
@@ -88,16 +90,18 @@ def divide(
     """Cut one design's trials into even groups that fit in memory and keep every core busy."""
     if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
         return [Group((trial,), workers) for trial in trials]
-    own = seconds(design) * len(trials)
-    count = -(-len(trials) * trial_bytes(design, shape) // room)
-    threads = workers  # With every core taken, one group runs at a time.
-    if design.device == "cuda":
+    count, threads = -(-len(trials) * trial_bytes(design, shape) // room), workers
+    flops = 6 * design.parameters * design.batch_size  # In one trial's update.
+    if design.device == "cuda":  # With every core taken, one group runs at a time.
         count = max(count, -(-len(trials) // CARD_TRIALS))
-    if is_independent(design):
+    elif is_independent(design):
+        own = seconds(design) * len(trials)
         cores = max(1, round(workers * own / total))  # This design's share of them.
         count = -(-max(count, int(own / GROUP_SECONDS)) // cores) * cores
-        flops = 6 * design.parameters * design.batch_size
         threads = max(1, min(cores // len(trials), int(flops / TEAM_FLOPS), design.batch_size // 16))
+    elif len(trials) >= workers and flops * len(trials) / workers >= TORCH_THREAD_FLOPS * workers:
+        count = max(count, len(trials) * design.parameters // TORCH_CACHED_WEIGHTS)
+        count, threads = -(-count // workers) * workers, 1
     count = min(count, len(trials))
     cuts = [len(trials) * number // count for number in range(count + 1)]
     return [Group(tuple(trials[cuts[n] : cuts[n + 1]]), threads) for n in range(count)]

@@ -12,10 +12,8 @@ from mlpx.backends.job import Job, Tally
 from mlpx.formulas import streams
 from mlpx.formulas.losses import one_hot
 
-BLOCK_NUMBERS = {
-    "cpu": 2**21,
-    "cuda": 2**26,
-}  # Rows are gathered and scored about this many numbers at a time.
+# Rows are gathered and scored about this many numbers at a time.
+BLOCK_NUMBERS = {"cpu": 2**21, "cuda": 2**26}
 
 
 class TensorLoop(ABC):

@@ -18,7 +18,7 @@ def score(outputs: np.ndarray, y: np.ndarray, dataset: Dataset) -> Arrays:
 
 
 def accuracies(hits: np.ndarray, y: np.ndarray) -> Arrays:
-    """From right answers per class (..., classes). The balanced one is the mean recall of the classes in y."""
+    """From right answers per class (..., classes). Balanced is the mean recall of the classes in y."""
     counts = np.bincount(y, minlength=hits.shape[-1])
     recalls = (hits[..., label] / counts[label] for label in np.flatnonzero(counts))
     balanced = sum(recalls, np.zeros(hits.shape[:-1])) / (np.count_nonzero(counts) or np.nan)

@@ -38,8 +38,9 @@ class StackedEngine(TensorLoop):
         self.memory = torch.zeros(3, job.size, job.design.parameters, dtype=self.dtype, device=self.device)
         pieces = self.memory[0].split([array[0].size for array in weights.values()], dim=1)
         self.views = {
-            name: piece.view(weights[name].shape) for name, piece in zip(weights, pieces, strict=True)
-        }
+            name: piece.view(job.size, *weights[name].shape[:0:-1]).transpose(1, -1)
+            for name, piece in zip(weights, pieces, strict=True)
+        }  # Stored as (T, I, O), which is how autograd's gradients come.
         self.set_weights(weights)
         self.network = (Autograd if job.design.backend == "module" else ByHand)(job.design, self.views)
         self.lr, self.decay, self.momentum = (
@@ -62,13 +63,16 @@ class StackedEngine(TensorLoop):
         if self.design.dropout:
             batch = batch._replace(masks=self.masks(rows, epoch))
         losses, grads = self.network.gradients(batch)
-        grad = torch.cat([grads[name].flatten(1) for name in self.views], dim=1)
+        self.descend([grads[name].transpose(1, -1).flatten(1) for name in self.views], schedule)
+        return losses
+
+    def descend(self, grads: list[Tensor], schedule: Sequence[float | Tensor]) -> None:
         factor, *corrections = schedule
         settings = Step(self.lr * factor, self.decay, self.momentum, 1 - self.design.beta2, *corrections)
         weight, m, v = state = self.memory.unbind()
-        for old, new in zip(state, self.design.update(weight, grad, m, v, settings), strict=True):
+        moved = self.design.update(weight, torch.cat(grads, dim=1), m, v, settings)
+        for old, new in zip(state, moved, strict=True):
             old.copy_(new)
-        return losses
 
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.network.assess(batch)

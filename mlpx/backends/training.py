@@ -147,7 +147,7 @@ def finish(engine: Engine, job: Job, dataset: Dataset, progress: Progress, began
 
 def final_scores(engine: Engine, dataset: Dataset) -> Arrays:
     """Every score on every part. The scores of an empty part are NaN."""
-    found = {}
+    found: Arrays = {}
     for part in "train", "val", "test":
         y, ranked = dataset.parts[part].y, len(dataset.classes) == 2 and part != "train"
         tally = engine.evaluate(part, keep_outputs=ranked or not dataset.classes)

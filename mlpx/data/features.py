@@ -10,6 +10,7 @@ MAX_LEVELS = 64  # One-hot inputs per column; rarer levels share one more.
 STANDARD_CLIP = 5.0  # In standard deviations.
 ROBUST_CLIP = 3.0  # In interquartile ranges.
 QUANTILE_KNOTS = 64
+MOST_BINS = 384  # Of `piecewise`, over all the columns, so that a wide table stays quick to train.
 DATE_PERIODS = (365.25, 7.0, 1.0)  # In days.
 
 Curve = tuple[list[float], list[float]]

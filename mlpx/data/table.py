@@ -10,7 +10,7 @@ import numpy as np
 from mlpx.data.account import counted, listed
 from mlpx.data.dataset import Dataset, Rows
 from mlpx.data.encoding import Columns, Encoding, Reading
-from mlpx.data.features import Categories, Labels, Numbers, fit_categories, fit_numbers
+from mlpx.data.features import MOST_BINS, Categories, Labels, Numbers, fit_categories, fit_numbers
 from mlpx.data.limits import check_size
 from mlpx.data.source import PARTS, Source, check_parts, digest_of
 from mlpx.data.splits import Splitter
@@ -32,6 +32,10 @@ class Table:
     groups: np.ndarray | None = None
     direction: int = 0
     test_rows: int = 0
+
+    @cached_property
+    def number_columns(self) -> int:
+        return sum(not isinstance(column, Labels) for column in self.inputs.values())
 
     @cached_property
     def digest(self) -> str:
@@ -100,8 +104,9 @@ class TableSource(Source):
         column = self._table.inputs[name]
         if isinstance(column, Labels):
             return fit_categories(name, Labels(column.codes[train], column.levels))
+        bins = self.spec.bins and min(self.spec.bins, MOST_BINS // self._table.number_columns)
         is_date = self._table.reading.kinds[name] == "date"
-        return fit_numbers(name, column[train], str(self.spec.encoding), self.spec.bins, is_date)
+        return fit_numbers(name, column[train], str(self.spec.encoding), bins, is_date)
 
     def _describe_split(self, rows: dict[str, np.ndarray]) -> None:
         table = self._table

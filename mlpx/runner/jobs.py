@@ -54,9 +54,10 @@ def plan_jobs(
 
     places = {data: number for number, data in enumerate(manifest.data.values())}
     jobs: list[Job] = []
+    share = -(-workers // (sum(pool.batch < 0 for pool in pools) or 1))  # Splits train side by side too.
     for pool in sorted(pools, key=lambda pool: (places[pool.data], *pool[1:])):
         if not wanted.isdisjoint(pools[pool]):
-            cores = workers if pool.batch < 0 else manifest.batches[pool.batch].workers
+            cores = share if pool.batch < 0 else manifest.batches[pool.batch].workers
             jobs += (job for job in _group(pool, pools[pool], cores, card) if not wanted.isdisjoint(job.ids))
     return jobs
 

@@ -62,6 +62,17 @@ def test_each_row_is_used_once_and_a_short_batch_is_averaged_over_itself(engine,
     check(engine, {"train.batch_size": batch_size})
 
 
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_large_network_trains_on_tiny_batches(batch_size):
+    changes = {
+        "model.hidden": (83, 75),
+        "train.batch_size": batch_size,
+        "optim.lr": 0.005,
+        "model.dropout": 0.1,
+    }
+    check("compiled", changes, make_dataset(val=70))
+
+
 @every_engine
 def test_a_batch_of_many_panels_is_one_update(engine):
     check(engine, {"train.batch_size": 700, "model.dropout": 0.1}, make_dataset(train=901, val=300))

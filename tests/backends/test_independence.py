@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from mlpx import backends
 from mlpx.backends.cpu import engine
+from mlpx.backends.cpu.layout import is_thin, vector_width
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.optimisers import OPTIMISERS
 from mlpx.spec.trial import Trial
@@ -22,7 +23,7 @@ def bits(results, index):
     return {name: array.tobytes() for name, array in found.items()} | {"epochs": epochs}
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(
     shared=st.fixed_dictionaries(
         {
@@ -33,6 +34,7 @@ def bits(results, index):
             "optim": st.sampled_from(list(OPTIMISERS)),
             "train.batch_size": st.sampled_from([1, 2, 3, 16, 37, 150, 400]),
             "train.dtype": st.sampled_from(["float32", "float64"]),
+            "train.class_weight": st.sampled_from([None, "balanced"]),
             "train.patience": st.sampled_from([None, 1]),
             "train.diagnostics": st.booleans(),
         }
@@ -42,15 +44,21 @@ def bits(results, index):
     vectors=st.integers(1, 4),
     crowd=st.integers(2, 70),
     threads=st.integers(1, 3),
+    sharing=st.sampled_from([1, 3, 9]),
 )
 def test_a_trial_is_unaffected_by_its_neighbours_layout_or_threads(
-    shared, inputs, classes, vectors, crowd, threads
+    shared, inputs, classes, vectors, crowd, threads, sharing
 ):
     dataset = make_dataset(inputs, classes, train=301, val=70)
     shared |= {"train.loss": "cross_entropy" if classes else "mse", "model.init": "torch"}
-    trials = [Trial(make_config(shared | {"optim.lr": 0.001 * (1 + n % 5)}), n // 3) for n in range(crowd)]
+    shared["train.class_weight"] = shared["train.class_weight"] if classes else None
+    trials = [
+        Trial(make_config(shared | {"optim.lr": 0.001 * (1 + n % 5)}), n // sharing) for n in range(crowd)
+    ]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "choose_lanes", lambda design, _: vectors * engine.layout.vector_width(design))
+        patch.setattr(
+            engine, "choose_lanes", lambda design, _: 1 if is_thin(design) else vectors * vector_width(design)
+        )
         together = train_together(trials, dataset)
         patch.setattr(engine, "choose_lanes", lambda design, _: 1)
         for index in 0, crowd - 1:

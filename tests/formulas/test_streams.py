@@ -1,4 +1,4 @@
-"""The random streams' statistical quality. The draws are fixed, so a p-value is either always fine or never."""
+"""The random streams' statistical quality. The draws are fixed, so no test can flake."""
 
 from itertools import permutations
 

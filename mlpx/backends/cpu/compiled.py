@@ -1,4 +1,4 @@
-"""The kernels' one entry point, compiled once for each number type and kept in Numba's disk cache."""
+"""The kernels' entry points, compiled once for each number type and kept in Numba's disk cache."""
 
 import hashlib
 from functools import cache
@@ -20,13 +20,13 @@ def sources_digest() -> str:
 
 
 @cache
-def entry(dtype: str) -> Any:
+def entry(function: Any, dtype: str) -> Any:
     # Numba names its cache files after the function, and would miss an edit to any other file.
-    run = FunctionType(run_epochs.__code__, run_epochs.__globals__)
-    run.__qualname__ = f"run_{dtype}_{sources_digest()}"
-    return numba.njit(**FLAGS, cache=True)(run)
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{dtype}_{sources_digest()}"
+    return numba.njit(**FLAGS, cache=True)(copy)
 
 
 def is_cached(dtype: str) -> bool:
-    kernel = entry(dtype)
+    kernel = entry(run_epochs, dtype)
     return any(Path(kernel.stats.cache_path).glob(f"*{kernel.py_func.__qualname__}*.nbc"))

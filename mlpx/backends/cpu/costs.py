@@ -1,6 +1,6 @@
 """Rough costs, in nanoseconds on one core, to choose a layout by. They change no result."""
 
-from mlpx.backends.cpu.layout import round_up, vector_width
+from mlpx.backends.cpu.layout import is_thin, round_up, vector_width
 from mlpx.backends.job import Design
 
 LAYER_START = 55  # Setting up a layer's loops, once an update.
@@ -11,6 +11,8 @@ MOST_PACK_ROWS = 2**26
 
 def choose_lanes(design: Design, trials: int) -> int:
     """How many trials share a pack: one, or some vectors' worth."""
+    if is_thin(design):
+        return 1
     width = vector_width(design)
     fitting = [
         lanes

@@ -9,7 +9,7 @@ from mlpx.backends.backprop import batch_scale
 from mlpx.backends.cpu import layout
 from mlpx.backends.cpu.compiled import entry
 from mlpx.backends.cpu.costs import choose_lanes
-from mlpx.backends.cpu.epochs import Packs, Span, Totals, Worker
+from mlpx.backends.cpu.epochs import Packs, Span, Totals, Worker, run_epochs
 from mlpx.backends.cpu.layout import aligned_zeros
 from mlpx.backends.job import Job, Part, Tally, weight_name
 from mlpx.backends.results import Arrays
@@ -25,16 +25,11 @@ class CompiledEngine:
         self.parts = {name: Part(*map(read_only, part)) for name, part in job.parts.items()}
         self.workers = make_workers(self.net, job.design.dtype)
         self.memory = aligned_zeros((self.count, 3, self.net["size"]), job.design.dtype)
-        self.settings = self.table(
-            [job.lr, job.decay, job.momentum, job.smoothing, job.drop_gain], job.design.dtype
-        )
-        order_keys = self.packed(job.order_keys)
-        owners = (
-            (order_keys[:, :, None] == order_keys[:, None]).argmax(2).ravel()
-        )  # The first lane with each key.
+        settings = job.lr, job.decay, job.momentum, job.smoothing, job.drop_gain
+        self.settings = self.table(list(map(self.packed, settings)), job.design.dtype)
+        orders = layout.share_orders(self.packed(job.order_keys), layout.vector_width(job.design))
         self.keys = self.table(
-            [job.drop_threshold, job.drop_keys, job.order_keys, owners[: job.size] * self.net["order_size"]],
-            "int32",
+            [self.packed(job.drop_threshold), self.packed(job.drop_keys), *orders], "int32"
         )
         self.set_weights(weights)
 
@@ -50,9 +45,9 @@ class CompiledEngine:
         return values.reshape(shape)[(slice(None),) * axis + (slice(self.job.size),)]
 
     def table(self, lines: list[np.ndarray], dtype: str) -> np.ndarray:
-        """Lines of per-trial values as (packs, lines, period). A lone lane fills a whole vector."""
+        """Lines of (packs, lanes) as (packs, lines, period). A lone lane fills a whole vector."""
         table = aligned_zeros((self.count, len(lines), self.net["period"]), dtype)
-        table[...] = self.packed(np.stack(lines, axis=1)).swapaxes(1, 2)
+        table[...] = np.stack(lines, axis=1)
         return table
 
     def views(self) -> Iterator[tuple[str, np.ndarray]]:
@@ -88,7 +83,9 @@ class CompiledEngine:
             batch_scale(design, (design.rows - 1) % design.batch_size + 1),
         )
         span = Span(first, last, design.steps(first, last).astype(design.dtype), scales)
-        totals = self.launch(self.parts["train"], self.parts["val"], span, self.packed(running).any(axis=1))
+        totals = self.launch(
+            self.parts["train"], self.parts["val"], span, self.packed(running).sum(axis=1) > 0
+        )
         held, training = self.unpacked(totals.loss, axis=2)
         return training, Tally(held, self.unpacked(totals.hits.swapaxes(2, 3), axis=1))
 
@@ -110,7 +107,10 @@ class CompiledEngine:
             np.zeros((epochs, self.count, self.job.classes, self.lanes)),
             np.empty((self.count, self.lanes, outputs), self.design.dtype),
         )
-        packs, kernel = Packs(self.memory, self.settings, self.keys, running), entry(self.design.dtype)
+        packs, kernel = (
+            Packs(self.memory, self.settings, self.keys, running),
+            entry(run_epochs, self.design.dtype),
+        )
 
         def work(worker: Worker) -> None:
             kernel(self.records, packs, worker, train, held, span, totals)

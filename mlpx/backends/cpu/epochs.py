@@ -4,21 +4,21 @@ A batch goes through in rounds of a few panels. A team of threads shares out eac
 at a barrier, and shares out the weights to update.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlpx.backends.cpu import layout
-from mlpx.backends.cpu.layout import GUESS, LABEL, LOSS, WEIGHT
-from mlpx.backends.cpu.matrix import Matrix, corner, product, transpose, transposed
-from mlpx.backends.cpu.panels import Pack, Panel, backward, forward, line, loss, per_trial, units
-from mlpx.backends.cpu.simd import Pointer, at, elementwise, inlined, kernel, pasted, start
+from mlpx.backends.cpu.batches import gather, shuffle
+from mlpx.backends.cpu.layout import WEIGHT
+from mlpx.backends.cpu.matrix import ADD, SET, Matrix, corner, product
+from mlpx.backends.cpu.panels import Pack, Panel, backward, forward, line, loss, per_trial
+from mlpx.backends.cpu.simd import at, elementwise, inlined, kernel, pasted, start
+from mlpx.backends.cpu.tallies import add_hits, add_losses, copy_outputs
 from mlpx.backends.cpu.threads import barrier, flush_denormals, restore_float_mode
+from mlpx.backends.cpu.updates import factors, learn_from_one_row, state_at, step_settings, update
 from mlpx.backends.job import Part
 from mlpx.formulas import streams
-from mlpx.formulas.optimisers import UPDATES, Step, Update
-from mlpx.formulas.primitives import Array
 
 
 class Packs(NamedTuple):
@@ -31,7 +31,7 @@ class Packs(NamedTuple):
 
 
 class Worker(NamedTuple):
-    """One thread's place in its team, and its scratch space. The first four arrays are the team's."""
+    """A thread's place in its team, the team's four arrays, and four of its own."""
 
     member: int
     meeting: np.ndarray
@@ -45,7 +45,7 @@ class Worker(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Epochs first to last − 1, with `Design.steps` and `backprop.batch_scale` for a full and a last batch."""
+    """Epochs first to last − 1, their `Design.steps`, and the `batch_scale` of a full and a last batch."""
 
     first: int
     last: int
@@ -70,40 +70,9 @@ class Round(NamedTuple):
     panels: int
 
 
-def stepping(formula: Update) -> Callable[..., tuple[Array, ...]]:
-    def apply(grad: Array, weight: Array, m: Array, v: Array, factor: Array, lr: Array, *rest: Array) -> Any:
-        new_weight, new_m, new_v = formula(weight, grad, m, v, Step(lr * factor, *rest))
-        return new_weight, None if new_m is m else new_m, None if new_v is v else new_v
-
-    return apply
-
-
-def on_product(apply: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda delta, x, *rest: apply(delta.fma(x, 0), *rest)  # Rounded as `product` rounds it.
-
-
-update = elementwise(*map(stepping, UPDATES))
-update_by_product = elementwise(*map(on_product, map(stepping, UPDATES)))
 fill = elementwise(lambda value: (value,))
-scramble = elementwise(lambda key, epoch, *grid: (streams.scramble(streams.draw(key, epoch), *grid),))
-draw_row_keys = elementwise(lambda key, epoch, row: (streams.draw(streams.draw(key, epoch), row),))
-
-
-@kernel
-def shuffle(pack: Pack, worker: Worker, epoch: int, rows: int) -> None:
-    """`streams.epoch_orders`, once for each seed in the pack."""
-    net, width = pack.net, 1 << pack.net.grid_bits
-    for lane in range(net.lanes):
-        if pack.keys[layout.ORDER_START * net.period + lane] == lane * net.order_size:
-            order, key = (
-                at(start(worker.orders), lane * net.order_size),
-                pack.keys[layout.ORDER_KEY * net.period + lane],
-            )
-            grid = (key, epoch, start(worker.counting), net.grid_bits, net.grid_height, width)
-            scramble(0, net.grid_height * width, (order,), grid)
-            for position in range(rows):
-                while order[position] >= rows:
-                    order[position] = order[order[position]]
+# The first output is left alone. It is there to make the vectors as wide as the panel's.
+draw_row_keys = elementwise(lambda key, epoch, row: (None, streams.draw(streams.draw(key, epoch), row)))
 
 
 @inlined
@@ -114,64 +83,6 @@ def panel_of(pack: Pack, worker: Worker, batch: Round, number: int) -> Panel:
         batch.panel_rows * pack.net.lanes,
         min(batch.panel_rows, batch.rows - number * batch.panel_rows),
     )
-
-
-@inlined
-def gather(pack: Pack, worker: Worker, panel: Panel, part: Part, first: int, learning: bool) -> None:
-    """Copy rows into a panel: in each trial's own order when learning, else as they come."""
-    net, lanes, used = pack.net, pack.net.lanes, panel.rows * pack.net.lanes
-    picks, label, y = start(worker.picks), line(panel, LABEL), start(part.y)
-    orders, starts = start(worker.orders), at(pack.keys, layout.ORDER_START * net.period)
-    for row in range(panel.rows):
-        for lane in range(lanes):
-            pick = orders[starts[lane] + first + row] if learning else first + row
-            picks[row * lanes + lane], label[row * lanes + lane] = pick, y[pick]
-    for column in range(used, panel.columns):
-        picks[column] = 0
-    if net.balanced:
-        for column in range(used):
-            line(panel, WEIGHT)[column] = start(part.weight)[picks[column]]
-    x, inputs = Matrix(line(panel, pack.layers[0].x), panel.columns, 1), part.x.shape[1]
-    transpose(x, Matrix(start(part.x), inputs, 1), picks, used, inputs)
-
-
-@inlined
-def flip(pack: Pack, worker: Worker, panel: Panel) -> None:
-    """A lone trial's gradients need one factor with its rows and columns really swapped."""
-    for number in range(len(pack.layers)):
-        layer = pack.layers[number]
-        source, count = (layer.x, layer.inputs) if layer.by_output else (layer.slope, layer.outputs)
-        flipped = Matrix(line(panel, layer.flipped), layer.line_size, 1)
-        transpose(flipped, units(pack, panel, source), start(worker.counting), count, panel.rows)
-
-
-@inlined
-def add_gradient(
-    pack: Pack, panel: Panel, layer: Any, grad: Pointer, first: int, lines: int, add: bool
-) -> None:
-    """Some lines of dL/dW = delta xᵀ, or of its transpose, as the weights are stored."""
-    lanes, out = pack.net.lanes, Matrix(grad, layer.line_size, pack.net.lanes)
-    left, columns = (layer.slope, layer.inputs) if layer.by_output else (layer.x, layer.outputs)
-    right = transposed(units(pack, panel, layer.x))
-    if lanes == 1:
-        right = Matrix(line(panel, layer.flipped), layer.line_size, 1)
-    product(
-        out, corner(units(pack, panel, left), first, 0, 0), right, (lines, panel.rows, columns), lanes, add
-    )
-
-
-@inlined
-def step_settings(pack: Pack, step: Pointer) -> tuple[Any, ...]:
-    """What `stepping` makes a `Step` of, given a row of `Design.steps`."""
-    lr, decay = per_trial(pack, pack.settings, layout.LR), per_trial(pack, pack.settings, layout.DECAY)
-    momentum = per_trial(pack, pack.settings, layout.MOMENTUM)
-    return step[0], lr, decay, momentum, pack.net.forget, step[1], step[2]
-
-
-@inlined
-def state_at(pack: Pack, offset: int) -> tuple[Pointer, Pointer, Pointer]:
-    weight = at(pack.state, offset)
-    return weight, at(weight, layout.M * pack.net.size), at(weight, layout.V * pack.net.size)
 
 
 @inlined
@@ -186,70 +97,33 @@ def learn(pack: Pack, worker: Worker, batch: Round, opens: bool, closes: bool, s
                 grad = start(worker.block) if opens and closes else at(start(worker.gradient), offset)
                 for index in range(batch.panels):
                     panel = panel_of(pack, worker, batch, index)
-                    add_gradient(pack, panel, layer, grad, first, lines, index > 0 or not opens)
+                    left, right = factors(pack, panel, layer)
+                    shape = (lines, panel.rows, layer.inputs if layer.by_output else layer.outputs)
+                    out = Matrix(grad, layer.line_size, net.lanes)
+                    product(
+                        out,
+                        corner(left, first, 0, 0),
+                        right,
+                        shape,
+                        net.lanes,
+                        SET if opens and index == 0 else ADD,
+                    )
                 if closes:
                     state = state_at(pack, offset)
                     update(net.update, lines * layer.line_size, state, (grad, *state, *settings))
             first, turn = first + lines, turn + 1 if turn + 1 < net.team else 0
 
 
-@inlined
-def learn_from_one_row(pack: Pack, panel: Panel, settings: Any) -> None:
-    """With one row in each lane a gradient is a plain product, which need never be stored."""
-    which = pack.net.update
-    for number in range(len(pack.layers)):
-        layer = pack.layers[number]
-        x, first, size = line(panel, layer.x), layer.start, layer.line_size
-        for output in range(layer.outputs):
-            state, delta = (
-                state_at(pack, first + output * size),
-                (line(panel, layer.slope + output), panel.columns),
-            )
-            update_by_product(which, size, state, (delta, x, *state, *settings))
-
-
-@inlined
-def add_losses(pack: Pack, panel: Panel, sums: Pointer) -> None:
-    lanes, losses = pack.net.lanes, line(panel, LOSS)
-    if lanes == 1:
-        total = sums[0]
-        for row in range(panel.rows):
-            total += losses[row]
-        sums[0] = total
-    else:
-        for row in range(panel.rows):
-            for lane in range(lanes):
-                sums[lane] += losses[row * lanes + lane]
-
-
-@kernel
-def add_hits(pack: Pack, panel: Panel, hits: Pointer) -> None:
-    """Held rows come in one order for all, so a row's lanes share its label."""
-    lanes = pack.net.lanes
-    for row in range(panel.rows):
-        label, guesses = line(panel, LABEL)[row * lanes], at(line(panel, GUESS), row * lanes)
-        counts = at(hits, int(label) * lanes)
-        for lane in range(lanes):
-            counts[lane] += 1.0 if guesses[lane] == label else 0.0
-
-
-@kernel
-def copy_outputs(pack: Pack, panel: Panel, outputs: Pointer, per_lane: int) -> None:
-    lanes, layer = pack.net.lanes, pack.layers[len(pack.layers) - 1]
-    for output in range(layer.outputs):
-        y = line(panel, layer.y + output)
-        for row in range(panel.rows):
-            for lane in range(lanes):
-                outputs[lane * per_lane + row * layer.outputs + output] = y[row * lanes + lane]
-
-
 @kernel
 def set_constants(pack: Pack, panel: Panel) -> None:
-    """The ones: each row's weight, and the input that a bias multiplies."""
+    """Ones for each row's weight and for the input that a bias multiplies, and zeros in the spare lines."""
     fill(0, panel.columns, (line(panel, WEIGHT),), (1.0,))
-    for number in range(len(pack.layers) if pack.net.bias else 0):
+    for number in range(len(pack.layers)):
         layer = pack.layers[number]
-        fill(0, panel.columns, (line(panel, layer.x + layer.inputs - 1),), (1.0,))
+        if pack.net.bias:
+            fill(0, panel.columns, (line(panel, layer.x + layer.inputs - 1),), (1.0,))
+        for spare in range(layer.slope + layer.outputs, layer.flipped):
+            fill(0, panel.columns, (line(panel, spare),), (0.0,))
 
 
 @pasted
@@ -257,13 +131,11 @@ def propagate(pack: Pack, worker: Worker, panel: Panel, epoch: int, scale: float
     row_keys = start(worker.row_keys)
     if learning and pack.net.dropout:
         keys = per_trial(pack, pack.keys, layout.DROP_KEY)
-        draw_row_keys(0, panel.columns, (row_keys,), (keys, epoch, start(worker.picks)))
+        draw_row_keys(0, panel.columns, (panel.pointer, row_keys), (keys, epoch, start(worker.picks)))
     forward(pack, panel, row_keys, learning)
     loss(pack, panel, scale, learning)
     if learning:
         backward(pack, panel)
-        if pack.net.lanes == 1:
-            flip(pack, worker, panel)
 
 
 @inlined
@@ -294,7 +166,8 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
         index = worker.member
         while index < panels:
             panel = panel_of(pack, worker, batch, index)
-            gather(pack, worker, panel, part, first + index * panel_rows, learning)
+            orders, picks = start(worker.orders), start(worker.picks)
+            gather(pack, panel, part, orders, picks, first + index * panel_rows, learning)
             propagate(pack, worker, panel, epoch, scale, learning)
             index += net.team
         meet(pack, worker)
@@ -306,7 +179,7 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
             if per_lane and not learning:
                 width = pack.layers[len(pack.layers) - 1].outputs
                 copy_outputs(pack, panel, at(outputs, (first + index * panel_rows) * width), per_lane)
-        if learning and net.batch == 1 and net.lanes > 1:
+        if learning and net.batch == net.team == 1:
             learn_from_one_row(pack, panel_of(pack, worker, batch, 0), step_settings(pack, step))
         elif learning:
             learn(pack, worker, batch, first == opened, first + count == end, step_settings(pack, step))
@@ -329,10 +202,10 @@ def run_epochs(
     mode = flush_denormals()
     for number in range(len(packs.running)):
         lines = start(packs.state[number]), start(packs.settings[number]), start(packs.keys[number])
-        pack = Pack(records[0][0], records[1], lines[0], lines[1], lines[2])
+        pack = Pack(records[0][0], records[1], lines[0], lines[1], lines[2], start(worker.counting))
         for epoch in range(span.first, span.last if packs.running[number] else 0):
             if len(train.y):
-                shuffle(pack, worker, epoch, len(train.y))
+                shuffle(pack, start(worker.orders), epoch, len(train.y))
             for learning in range(1, -1, -1):
                 losses = start(totals.loss[learning, epoch - span.first, number])
                 hits = start(totals.hits[epoch - span.first, number])

@@ -19,11 +19,12 @@ LABEL, WEIGHT, LOSS, TOP, GUESS, TOTAL, LOG_TOTAL, FIRST_FREE = range(8)
 # The lines of a pack's state, of its settings and of its keys.
 WEIGHTS, M, V = range(3)
 LR, DECAY, MOMENTUM, SMOOTHING, DROP_GAIN = range(5)
-DROP_THRESHOLD, DROP_KEY, ORDER_KEY, ORDER_START = range(4)
+DROP_THRESHOLD, DROP_KEY, ORDER_KEY, ORDER, ORDERS = range(5)  # See `share_orders` for the last three.
 
 PANEL_ROWS = 128
 ROUND_ROWS = 256
 BLOCK_BYTES = 16_384
+THIN_WEIGHTS = 3000
 
 
 def integers(names: str) -> list[tuple[str, type]]:
@@ -37,7 +38,7 @@ LAYER = np.dtype(
     + integers("by_output lines line_size block")  # How they are stored, and the lines updated at a time.
 )
 NET = np.dtype(
-    integers("lanes period size bias classes cross_entropy tutorial balanced dropout update team")
+    integers("lanes period size bias classes cross_entropy tutorial balanced dropout update team thin")
     + integers("batch panel_rows held_panel_rows panels panel_size block_size")
     + integers("grid_bits grid_height order_size most_columns counting_size")
     + [("forget", np.float64)]
@@ -46,6 +47,15 @@ NET = np.dtype(
 
 def vector_width(design: Design) -> int:
     return VECTOR_BYTES // np.dtype(design.dtype).itemsize
+
+
+def is_thin(design: Design) -> bool:
+    """Whether a batch is too short to fill a vector, and the network too large to share one with others.
+
+    Vectors then run along a layer's units. That sums in another order, so it depends on the design alone.
+    """
+    short = design.batch_size <= vector_width(design) // 3
+    return short and design.parameters >= THIN_WEIGHTS * design.batch_size and not design.tutorial
 
 
 def round_up(count: int, unit: int) -> int:
@@ -59,6 +69,18 @@ def aligned_zeros(shape: tuple[int, ...], dtype: str | type) -> np.ndarray:
     return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
+def share_orders(keys: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Let neighbouring lanes with one key share an order of the rows, if a vector then holds all the orders.
+
+    From keys (packs, lanes): each order's key, each lane's order, and the pack's number of orders.
+    """
+    order = np.cumsum(np.diff(keys, prepend=keys[:, :1]) != 0, axis=1)
+    order[order[:, -1] >= width] = np.arange(keys.shape[1])
+    order_keys = np.zeros_like(keys)
+    np.put_along_axis(order_keys, order, keys, axis=1)
+    return order_keys, order, np.broadcast_to(order[:, -1:] + 1, keys.shape)
+
+
 def describe_layers(design: Design, lanes: int) -> tuple[np.ndarray, int, int]:
     """The layers' records, the numbers in a pack's weights, and the lines in a panel."""
     width, itemsize = vector_width(design), np.dtype(design.dtype).itemsize
@@ -68,12 +90,13 @@ def describe_layers(design: Design, lanes: int) -> tuple[np.ndarray, int, int]:
     free, size, unit = x + design.widths[0] + 1, 0, 0
     for number, (inputs, outputs) in enumerate(pairwise(design.widths)):
         inputs += design.bias
-        by_output = lanes > 1 or lines_by_output(inputs, outputs, width)
+        by_output = lanes > 1 or (not is_thin(design) and lines_by_output(inputs, outputs, width))
         lines, length = (outputs, inputs) if by_output else (inputs, outputs)
         line_size = round_up(length * lanes, width)
         strides = (line_size, lanes) if by_output else (lanes, line_size)
         block = max(BLOCK_BYTES // (line_size * itemsize) // 24 * 24, 6)
-        y, slope, flipped = free, free + outputs + 1, free + 2 * outputs + 1
+        y, slope = free, free + outputs + 1
+        flipped = slope + (round_up(outputs, width) if lanes == 1 else outputs)  # The spare lines stay zero.
         activation = list(ACTIVATIONS).index(design.activations[number])
         layers[number] = (
             *(inputs, outputs, activation, unit),
@@ -115,6 +138,7 @@ def describe(design: Design, classes: int, lanes: int, team: int) -> tuple[np.nd
         "dropout": design.dropout,
         "update": UPDATES.index(design.update),
         "team": team,
+        "thin": is_thin(design),
         "batch": design.batch_size,
         "panel_rows": panel_rows,
         "held_panel_rows": held_rows,

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mlpx.backends.cpu.simd import (
     INDEX,
@@ -20,6 +19,7 @@ from mlpx.backends.cpu.simd import (
     at,
     cases,
     inlined,
+    intrinsic,
     kernel,
     loop,
     subroutine,
@@ -31,6 +31,7 @@ from mlpx.backends.cpu.vector import Vector
 # A tile's most rows, by the vectors in each, such that its sums and operands all stay in registers.
 TILE_ROWS = (0, 8, 8, 8, 6) if WIDE else (0, 8, 6)
 TILE_VECTORS = len(TILE_ROWS) - 1
+SET, ADD, MULTIPLY = range(3)  # What a product does to its output.
 
 
 class Matrix(NamedTuple):
@@ -54,11 +55,11 @@ def corner(matrix: Matrix, row: int, column: int, lane: int) -> Matrix:
     )
 
 
-def emit_tiles(memory: Memory, height: int, vectors: int, across_trials: bool, args: Sequence[Any]) -> None:
-    """Emit out (+)= a b for `height` rows, summing in registers. Across trials, do so for each column."""
-    builder, (depth, columns, add) = memory.builder, args[9:]
+def emit_tiles(memory: Memory, size: tuple[int, int], across_trials: bool, args: Sequence[Any]) -> None:
+    """Emit a product's tile of (rows, vectors), summed in registers; across trials, one for each column."""
+    builder, (depth, columns, mode) = memory.builder, args[9:]
     out, a, b = (Matrix(*args[first : first + 3]) for first in (0, 3, 6))
-    cells = [(row, vector * memory.width) for row in range(height) for vector in range(vectors)]
+    cells = [(row, vector * memory.width) for row in range(size[0]) for vector in range(size[1])]
     zero = ir.Constant(ir.VectorType(out.pointer.type.pointee, memory.width), None)
 
     def element(matrix: Matrix, row: ir.Value, column: ir.Value) -> ir.Value:
@@ -68,7 +69,7 @@ def emit_tiles(memory: Memory, height: int, vectors: int, across_trials: bool, a
 
     with loop(builder, INDEX(0), columns if across_trials else INDEX(1), INDEX(1)) as column:
         sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
-        with builder.if_then(add):
+        with builder.if_then(builder.icmp_signed("==", mode, INDEX(ADD))):
             for row, lane in cells:
                 builder.store(memory.load(element(out, INDEX(row), column), lane).value, sums[row, lane])
         with loop(builder, INDEX(0), depth, INDEX(1)) as k:
@@ -78,10 +79,13 @@ def emit_tiles(memory: Memory, height: int, vectors: int, across_trials: bool, a
                 builder.store(
                     factor.fma(right, Vector(builder, builder.load(sums[row, lane]))).value, sums[row, lane]
                 )
-        for row, lane in cells:
-            memory.store(
-                Vector(builder, builder.load(sums[row, lane])), element(out, INDEX(row), column), lane
-            )
+        for multiplying in cases(builder, mode, {SET: False, ADD: False, MULTIPLY: True}):
+            for row, lane in cells:
+                place, total = (
+                    element(out, INDEX(row), column),
+                    Vector(builder, builder.load(sums[row, lane])),
+                )
+                memory.store(total * memory.load(place, lane) if multiplying else total, place, lane)
 
 
 def register_tiles(across_trials: bool) -> Any:
@@ -89,7 +93,7 @@ def register_tiles(across_trials: bool) -> Any:
     shapes = {16 * v + h: (h, v) for v, most in enumerate(TILE_ROWS) for h in range(1, most + 1)}
 
     @intrinsic
-    def tiles(typing: Any, height: Any, vectors: Any, out: Any, a: Any, b: Any, shape: Any, add: Any) -> Any:
+    def tiles(typing: Any, height: Any, vectors: Any, out: Any, a: Any, b: Any, shape: Any, mode: Any) -> Any:
         width = width_of(out[0])
 
         def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
@@ -97,9 +101,9 @@ def register_tiles(across_trials: bool) -> Any:
             for size in cases(builder, builder.add(builder.shl(args[1], INDEX(4)), args[0]), shapes):
                 # A function each, or LLVM works out every size's addresses before it knows which it needs.
                 with subroutine(builder, f"tiles{size}{across_trials}{out[0].dtype}", values) as inner:
-                    emit_tiles(Memory(inner, width), *size, across_trials, inner.function.args)
+                    emit_tiles(Memory(inner, width), size, across_trials, inner.function.args)
 
-        return types.void(types.intp, types.intp, out, a, b, shape, types.boolean), emit
+        return types.void(types.intp, types.intp, out, a, b, shape, types.intp), emit
 
     return tiles
 
@@ -115,8 +119,8 @@ def tile_height(rows: int, vectors: int) -> int:
 
 
 @kernel
-def product(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int], lanes: int, add: bool) -> None:
-    """out = a b, or out += a b, for a of (rows, depth) and b of (depth, columns).
+def product(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int], lanes: int, mode: int) -> None:
+    """out = a b, out += a b or out ⊙= a b, for a of (rows, depth) and b of (depth, columns).
 
     With one lane, the rows of `out` and `b` are contiguous and padded to whole vectors.
     """
@@ -131,13 +135,30 @@ def product(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int], lane
             height = tile_height(rows - row, vectors)
             block, right = corner(out, row, 0, first), corner(b, 0, 0, first)
             if lanes == 1:
-                tile_of_columns(height, vectors, block, corner(a, row, 0, 0), right, (depth, columns), add)
+                tile_of_columns(height, vectors, block, corner(a, row, 0, 0), right, (depth, columns), mode)
             else:
                 tiles_of_trials(
-                    height, vectors, block, corner(a, row, 0, first), right, (depth, columns), add
+                    height, vectors, block, corner(a, row, 0, first), right, (depth, columns), mode
                 )
             row += height
         first += vectors * width
+
+
+@intrinsic
+def dot(typing: Any, a: Any, b: Any, count: Any) -> Any:
+    """Σ a[k] b[k] over whole vectors: a chain in each lane, then the lanes' sums added in halves."""
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        memory = Memory(builder, width := width_of(a))
+        cell = cgutils.alloca_once_value(builder, memory.load(args[0]).like(0).value)
+        with loop(builder, INDEX(0), args[2], INDEX(width)) as k:
+            total = memory.load(args[0], k).fma(memory.load(args[1], k), Vector(builder, builder.load(cell)))
+            builder.store(total.value, cell)
+        for half in (width >> level for level in range(1, width.bit_length())):
+            total += memory.shuffle(total, total, [lane ^ half for lane in range(width)])
+        return builder.extract_element(total.value, INDEX(0))
+
+    return a.dtype(a, b, types.intp), emit
 
 
 @intrinsic

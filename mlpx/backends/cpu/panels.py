@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpx.backends.cpu import layout
 from mlpx.backends.cpu.layout import GUESS, LABEL, LOG_TOTAL, LOSS, TOP, TOTAL, WEIGHT
-from mlpx.backends.cpu.matrix import Matrix, product, transposed
+from mlpx.backends.cpu.matrix import MULTIPLY, SET, Matrix, corner, dot, product, transpose, transposed
 from mlpx.backends.cpu.simd import Formula, Pointer, at, elementwise, inlined
 from mlpx.formulas import losses, streams
 from mlpx.formulas.activations import ACTIVATIONS
@@ -22,6 +22,7 @@ class Pack(NamedTuple):
     state: Pointer
     settings: Pointer
     keys: Pointer
+    counting: Pointer  # 0, 1, 2, ...
 
 
 class Panel(NamedTuple):
@@ -50,6 +51,12 @@ def weights(pack: Pack, layer: Any) -> Matrix:
 
 
 @inlined
+def flipped(panel: Panel, layer: Any) -> Matrix:
+    """Room for a lone trial's (rows, units), with each row as long as a line of the layer's weights."""
+    return Matrix(line(panel, layer.flipped), layer.line_size, 1)
+
+
+@inlined
 def per_trial(pack: Pack, lines: Pointer, number: int) -> tuple[Pointer, int]:
     """A line of the pack's settings or keys, as an input to an elementwise formula."""
     return at(lines, number * pack.net.period), pack.net.period
@@ -73,21 +80,31 @@ multiply = elementwise(lambda a, b: (a * b,))
 
 
 @inlined
+def linear(pack: Pack, panel: Panel, layer: Any, thin: bool) -> None:
+    """z = W x, into the layer's y lines."""
+    z, w, x = units(pack, panel, layer.y), weights(pack, layer), units(pack, panel, layer.x)
+    if thin:
+        product(
+            flipped(panel, layer),
+            transposed(x),
+            transposed(w),
+            (panel.rows, layer.inputs, layer.outputs),
+            1,
+            SET,
+        )
+        transpose(z, flipped(panel, layer), pack.counting, panel.rows, layer.outputs)
+    else:
+        product(z, w, x, (layer.outputs, layer.inputs, panel.rows), pack.net.lanes, SET)
+
+
+@inlined
 def forward(pack: Pack, panel: Panel, row_keys: Pointer, learning: bool) -> None:
     """Leave each layer's y in the panel, and its slope too when learning."""
     net, last = pack.net, len(pack.layers) - 1
     for number in range(last + 1):
         layer = pack.layers[number]
         y, slope, count = line(panel, layer.y), line(panel, layer.slope), layer.outputs * panel.columns
-        shape = (layer.outputs, layer.inputs, panel.rows)
-        product(
-            units(pack, panel, layer.y),
-            weights(pack, layer),
-            units(pack, panel, layer.x),
-            shape,
-            net.lanes,
-            False,
-        )
+        linear(pack, panel, layer, learning and net.thin != 0)
         activate(2 * layer.activation + learning, count, (y, slope), (y,))
         if net.tutorial:
             take_tutorial_slope(0, count, (slope,), (y,))
@@ -177,27 +194,45 @@ def loss(pack: Pack, panel: Panel, scale: float, learning: bool) -> None:
             kind,
             count,
             (row_loss, error),
-            (row_loss, weight, scale, y, error, top, total, log_total) + targets,
+            (row_loss, weight, scale, y, error, top, total, log_total, *targets),
         )
+
+
+@inlined
+def take_slope(panel: Panel, layer: Any) -> None:
+    """delta = error ⊙ slope, in the slope's place."""
+    slope = line(panel, layer.slope)
+    multiply(0, layer.outputs * panel.columns, (slope,), (line(panel, layer.error), slope))
+
+
+@inlined
+def pull_back(pack: Pack, panel: Panel, layer: Any, below: Any) -> None:
+    """The delta of the layer below = its slope ⊙ Wᵀ delta."""
+    net, w, shape = pack.net, transposed(weights(pack, layer)), (below.outputs, layer.outputs, panel.rows)
+    delta, delta_below = units(pack, panel, layer.slope), units(pack, panel, below.slope)
+    if net.thin:
+        for row in range(panel.rows):
+            across = corner(flipped(panel, layer), row, 0, 0).pointer
+            for unit in range(below.outputs):
+                corner(delta_below, unit, row, 0).pointer[0] *= dot(
+                    corner(w, unit, 0, 0).pointer, across, layer.outputs
+                )
+    elif net.tutorial:  # Its rule sends back the error, in place of delta.
+        product(units(pack, panel, below.error), w, units(pack, panel, layer.error), shape, net.lanes, SET)
+        take_slope(panel, below)
+    else:
+        product(delta_below, w, delta, shape, net.lanes, MULTIPLY)
 
 
 @inlined
 def backward(pack: Pack, panel: Panel) -> None:
     """Pull the error back through the layers, and turn each one's slope into delta = dL/dz."""
-    net = pack.net
-    for number in range(len(pack.layers) - 1, -1, -1):
+    last = len(pack.layers) - 1
+    take_slope(panel, pack.layers[last])
+    for number in range(last, -1, -1):
         layer = pack.layers[number]
-        slope = line(panel, layer.slope)
-        multiply(0, layer.outputs * panel.columns, (slope,), (line(panel, layer.error), slope))
+        if pack.net.lanes == 1:  # A lone trial's gradient needs one of its factors really transposed.
+            source, count = (layer.x, layer.inputs) if layer.by_output else (layer.slope, layer.outputs)
+            transpose(flipped(panel, layer), units(pack, panel, source), pack.counting, count, panel.rows)
         if number > 0:
-            below = pack.layers[number - 1]
-            sent = units(pack, panel, layer.error if net.tutorial else layer.slope)
-            shape = (below.outputs, layer.outputs, panel.rows)
-            product(
-                units(pack, panel, below.error),
-                transposed(weights(pack, layer)),
-                sent,
-                shape,
-                net.lanes,
-                False,
-            )
+            pull_back(pack, panel, layer, pack.layers[number - 1])

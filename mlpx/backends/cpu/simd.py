@@ -1,5 +1,6 @@
 """Building blocks that Numba lacks: pointers, and loops that run formulas over SIMD vectors."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -8,14 +9,14 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import register_jitable
 
 from mlpx.backends.cpu.vector import Vector
 
 Pointer: TypeAlias = Any
 Formula: TypeAlias = Callable[..., tuple[Any, ...]]
 
-WIDE = "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten())
+WIDE = "+avx512f" in (os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten())
 VECTOR_BYTES = 64 if WIDE else 32
 
 # Kernels allocate nothing, so they need no reference counts. No fastmath: it reorders sums and hides NaN.
@@ -24,6 +25,7 @@ kernel: Any = register_jitable(**FLAGS)
 inlined: Any = register_jitable(**FLAGS, forceinline=True)
 # Inlined before typing. Numba compiles a callee anew into each caller, so this spares the outer layers.
 pasted: Any = numba.njit(**FLAGS, inline="always")
+intrinsic: Any = numba.extending.intrinsic
 
 INDEX, INT32 = ir.IntType(64), ir.IntType(32)
 
@@ -139,7 +141,7 @@ def cases(builder: ir.IRBuilder, selector: ir.Value, choices: dict[int, Any]) ->
 def emit_loops(
     memory: Memory, formula: Formula, count: ir.Value, outputs: list[Any], inputs: list[Any]
 ) -> None:
-    """Inputs are vectors, pointers or pairs. The outer loop is over the period, so pairs stay in registers."""
+    """Inputs are vectors, pointers or pairs. Looping over the period first keeps pairs in registers."""
     width = INDEX(memory.width)
     period = next((pair[1] for pair in inputs if isinstance(pair, list)), width)
     with loop(memory.builder, INDEX(0), period, width) as lane:

@@ -7,9 +7,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mlpx.backends.cpu.simd import INDEX, INT32, Pointer, kernel
+from mlpx.backends.cpu.simd import INDEX, INT32, Pointer, intrinsic, kernel
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 FLUSH_DENORMALS = 0x8040

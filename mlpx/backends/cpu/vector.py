@@ -7,6 +7,7 @@ polynomials, so that they stay in vector registers and give the same bits on eve
 
 import math
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cache
 from typing import Any
 
@@ -48,7 +49,7 @@ class Vector:
         return Vector(self.builder, self.builder.fmul(self.value, other.value), (self, other))
 
     def __add__(self, other: Any) -> "Vector":
-        """A product is fused into its sum. That is decided here and not by LLVM, so it is the same everywhere."""
+        """A product is fused into its sum: here and not by LLVM, so that it is the same everywhere."""
         other = self.like(other)
         for product, addend in (other, self), (self, other):
             if product.factors:
@@ -97,6 +98,14 @@ class Vector:
     def fma(self, factor: Any, addend: Any) -> "Vector":
         """self · factor + addend, rounded once."""
         return self.call("fma", factor, addend)
+
+    def take(self, lanes: "Vector") -> "Vector":
+        """The values in the given lanes. LLVM makes one instruction of this where there is one."""
+        builder, taken = self.builder, self.value
+        for place in map(ir.IntType(32), range(self.value.type.count)):
+            value = builder.extract_element(self.value, builder.extract_element(lanes.value, place))
+            taken = builder.insert_element(taken, value, place)
+        return Vector(builder, taken)
 
     def bits(self) -> "Vector":
         kind = ir.VectorType(ir.IntType(self.info.bits), self.value.type.count)
@@ -176,8 +185,6 @@ def erf_tail(degree: int) -> list[float]:
 
     It is a Chebyshev interpolant, worked out in exact fractions so that it is the same everywhere.
     """
-    from fractions import Fraction
-
     nodes = [round(1 / 3 + 2 / 3 * math.cos(math.pi * k / degree), 3) for k in range(degree + 1)]
     points = [3 * (1 - u) / (1 + u) for u in nodes]
     differences = [Fraction(math.exp(x * x) * math.erfc(x)) for x in points]
@@ -187,7 +194,9 @@ def erf_tail(degree: int) -> list[float]:
             differences[k] = (differences[k] - differences[k - 1]) / (exact[k] - exact[k - order])
     powers: list[Fraction] = []
     for difference, node in zip(reversed(differences), reversed(exact), strict=True):
-        powers = [low - node * high for low, high in zip([difference, *powers], [*powers, 0], strict=True)]
+        powers = [
+            low - node * high for low, high in zip([difference, *powers], [*powers, Fraction()], strict=True)
+        ]
     return [float(power) for power in powers]
 
 
