@@ -15,6 +15,7 @@ from mlpx import models, report, runner, study
 from mlpx.data import Encoding, read_inputs
 from mlpx.errors import InputError
 from mlpx.models import in_memory
+from mlpx.paths import as_typed
 from mlpx.runner.executors import available_cores
 from mlpx.study.text import printable
 
@@ -53,7 +54,8 @@ def run(
             raise InputError("With data=(x, y) the target is y. Leave out `target`.")
         target = frames[in_memory.DATA].columns[-1]
     plan = config.plan(
-        [*_data_overrides(frames, target, typed), *typed], None if config_dir is None else _path(config_dir)
+        [*_data_overrides(frames, target, typed), *typed],
+        None if config_dir is None else as_typed(config_dir),
     )
     outcome = runner.run(plan, frames, None if quiet else Console())
     factories = {trial.config.model.factory for trial in plan.trials} - {None}
@@ -137,11 +139,13 @@ class Study:
 
     def predict_file(self, file: StrPath, output: StrPath | None = None, trial: str | None = None) -> str:
         """`mlpx predict`: write CSV or xlsx, or CSV to standard output. Returns what was done, in words."""
-        return models.predict_file(self._shelf, _path(file), None if output is None else _path(output), trial)
+        return models.predict_file(
+            self._shelf, as_typed(file), None if output is None else as_typed(output), trial
+        )
 
     def export(self, format: str, output: StrPath, trial: str | None = None) -> str:
         """`mlpx export`: write one network for "torch" or "numpy". Returns what was done, in words."""
-        return models.export(self._shelf, format, _path(output), trial)
+        return models.export(self._shelf, format, as_typed(output), trial)
 
     def module(self, trial: str | None = None) -> "nn.Module":
         """The trained network, on the CPU and in evaluation mode. Its inputs come from `encode`."""
@@ -212,7 +216,3 @@ def _target_value(target: str | int, data: Any) -> str:
     if isinstance(target, int | np.integer) and target not in getattr(data, "columns", ()):
         return str(target)
     return QuotedString(str(target).replace("${", r"\${"), Quote.single).with_quotes()
-
-
-def _path(name: StrPath) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111  Unlike Path's, it leaves an unknown ~name alone.

@@ -20,4 +20,4 @@ train:
   patience: 40  # Stop after this many epochs without a better validation loss.
 
 vars:
-  rates: {sgd: 0.05, adam: 0.01, adamw: 0.01}  # The default optim.lr of each optimiser.
+  rates: {sgd: 0.1, adam: 0.01, adamw: 0.01}  # The default optim.lr of each optimiser.

@@ -1,13 +1,12 @@
 """`mlpx check`, `report`, `reproduce`, `predict` and `export`."""
 
-import os
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from mlpx.cli.terminal import Parser, console
 from mlpx.errors import InputError, suggest
+from mlpx.paths import as_typed
 
 _MOVED = {"data.path": "data_path", "data.test_path": "test_path"}
 
@@ -74,9 +73,9 @@ def reproduce(parser: Parser, words: list[str]) -> int:
 def predict(parser: Parser, words: list[str]) -> int:
     """Predict every row of a file like the one that the study was trained on."""
     _add_study(parser)
-    parser.add_argument("file", type=_path, metavar="FILE", help="a table, or an .npy or .npz file")
+    parser.add_argument("file", type=as_typed, metavar="FILE", help="a table, or an .npy or .npz file")
     parser.add_argument(
-        "-o", "--output", type=_path, metavar="FILE", help=".csv or .xlsx (default: print CSV)"
+        "-o", "--output", type=as_typed, metavar="FILE", help=".csv or .xlsx (default: print CSV)"
     )
     parser.add_argument("--trial", metavar="ID", help="use this trial alone, in place of the average")
     arguments, repeated = _parse_with_settings(parser, words)
@@ -92,7 +91,9 @@ def export(parser: Parser, words: list[str]) -> int:
     """Save one trained network, with the encoding of its inputs beside it."""
     _add_study(parser)
     parser.add_argument("--format", required=True, metavar="torch|numpy", help="what will load the weights")
-    parser.add_argument("-o", "--output", required=True, type=_path, metavar="FILE", help="the file to write")
+    parser.add_argument(
+        "-o", "--output", required=True, type=as_typed, metavar="FILE", help="the file to write"
+    )
     parser.add_argument("--trial", metavar="ID", help="a trial from trials.csv (default: the best)")
     arguments, repeated = _parse_with_settings(parser, words)
 
@@ -106,12 +107,8 @@ def export(parser: Parser, words: list[str]) -> int:
 COMMANDS = {command.__name__: command for command in (check, report, reproduce, predict, export)}
 
 
-def _path(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111 - Path.expanduser raises on ~unknown.
-
-
 def _add_study(parser: Parser) -> None:
-    parser.add_argument("study", type=_path, metavar="STUDY", help="the folder that a run wrote")
+    parser.add_argument("study", type=as_typed, metavar="STUDY", help="the folder that a run wrote")
 
 
 def _parse_with_settings(parser: Parser, words: list[str]) -> tuple[Namespace, dict[str, Any]]:

@@ -13,6 +13,7 @@ from yaml import YAMLError
 from mlpx.config.hydra_keys import is_needless
 from mlpx.config.schema import GROUPS, displaced, leaves
 from mlpx.errors import InputError
+from mlpx.paths import as_typed
 
 # A wheel holds conf/ and experiments/ inside the package; a checkout holds them beside it.
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -38,7 +39,7 @@ class Files:
         bundled = _scan(ROOT / "conf") | _scan(ROOT / "experiments", "experiment/")
         if config_dir is None:
             return cls(bundled, {})
-        folder = expanded(config_dir)
+        folder = as_typed(config_dir)
         if not folder.is_dir():
             raise InputError(f"--config-dir {config_dir} is not a folder.")
         own = {name if "/" in name else f"user/{name}": path for name, path in _scan(folder).items()}
@@ -57,7 +58,7 @@ class Files:
 
     def adopt(self, experiment: str) -> str:
         """The name of an experiment, which may have been given as the path of its file."""
-        path = expanded(experiment)
+        path = as_typed(experiment)
         if path.suffix.lower() not in SUFFIXES:
             return experiment
         if os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name.
@@ -93,11 +94,6 @@ def _nested(settings: dict[str, Any]) -> DictConfig:
     for key, value in settings.items():
         OmegaConf.update(tree, key, value, merge=False)
     return tree
-
-
-def expanded(path: str | Path) -> Path:
-    """A path with ~ as the home folder. Unlike Path.expanduser, it takes ~name for a file's name."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _scan(folder: Path, prefix: str = "") -> dict[str, Path]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from mlpx import rules
 from mlpx.config.composition import Composer
-from mlpx.config.files import Files, expanded
+from mlpx.config.files import Files
 from mlpx.config.hydra_keys import FOLDER_KEYS
 from mlpx.config.overrides import Axis, read_overrides
 from mlpx.config.schema import typed
@@ -15,6 +15,7 @@ from mlpx.config.search import describe_search
 from mlpx.config.session import session
 from mlpx.config.sweep import Case, ends, expand, find_cases
 from mlpx.errors import InputError
+from mlpx.paths import as_typed
 from mlpx.rules.values import OPTION_ANNOTATIONS
 from mlpx.spec.plan import Options, Plan
 
@@ -103,7 +104,7 @@ def _check_vars(cases: Sequence[Case], composer: Composer) -> None:
 def _out(options: Mapping[str, Any], is_sweep: bool) -> Path | None:
     run, sweep = options["hydra.run.dir"], options["hydra.sweep.dir"]
     folder = options["out"] or (sweep or run if is_sweep else run or sweep)
-    return expanded(folder) if folder else None
+    return as_typed(folder) if folder else None
 
 
 def _command(overrides: Sequence[str], config_dir: str | Path | None) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from mlpx.data.encoding import Encoding, Raw
 from mlpx.data.generated import GeneratedSource
 from mlpx.data.source import Source
 from mlpx.errors import InputError
+from mlpx.paths import as_typed
 from mlpx.spec.data import DataSpec
 
 Exclude = Sequence[str | int]
@@ -101,7 +102,7 @@ def read_inputs(given: Any, encoding: Encoding) -> Raw:
 
 
 def _existing(name: str | os.PathLike[str], key: str = "") -> Path:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111  Unlike Path's, it leaves an unknown ~name alone.
+    path = as_typed(name)
     if not os.path.isfile(path):  # noqa: PTH113  Unlike Path's, it never raises.
         raise InputError(f"{key}{name} is not a file. Relative paths start from {Path.cwd()}.")
     return path

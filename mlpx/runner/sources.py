@@ -9,8 +9,8 @@ from typing import Any
 from mlpx.data import Loader, Source
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
+from mlpx.paths import as_typed
 from mlpx.spec.data import DataSpec
-from mlpx.study.files import as_typed
 from mlpx.study.manifest import Data, Location, Manifest, Split
 
 Frames = Mapping[str, Any]

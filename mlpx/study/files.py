@@ -13,11 +13,6 @@ from mlpx.errors import InputError
 PARTIAL = ".mlpx-partial"
 
 
-def as_typed(path: str | os.PathLike[str]) -> Path:
-    """A path with ~ expanded. `Path.expanduser` would raise for a name such as ~old.csv."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once it has been written in full."""

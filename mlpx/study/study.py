@@ -12,12 +12,13 @@ import pyarrow.csv
 from mlpx.backends.results import Arrays
 from mlpx.data import Encoding
 from mlpx.errors import InputError
+from mlpx.paths import as_typed
 from mlpx.spec.trial import Trial
 from mlpx.stats import Design, summarise
 from mlpx.stats.summary import SCORE_PREFIXES
 from mlpx.study.average import read_average
 from mlpx.study.columns import cell, design_of
-from mlpx.study.files import as_typed, read_json, reading
+from mlpx.study.files import read_json, reading
 from mlpx.study.manifest import Entry, Manifest
 from mlpx.study.manifest_json import MANIFEST, read_manifest
 from mlpx.study.store import STATUSES, Store, read_weights

@@ -110,7 +110,7 @@ def test_a_file_with_no_names_is_matched_by_position(tmp_path, rows, with_target
 
 
 def test_a_new_category_or_a_new_gap_still_gives_a_row(tmp_path):
-    x = encode(in_memory(FRAME), write(tmp_path, "price,delta,city\n,?,Oslo\n"))
+    x = encode(in_memory(FRAME, encoding="robust"), write(tmp_path, "price,delta,city\n,?,Oslo\n"))
     assert x.tolist() == [[0, 0, 0, 0, 0]]
 
 

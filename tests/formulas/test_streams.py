@@ -21,13 +21,13 @@ def keys(count, purpose=streams.ORDER):
 
 
 def test_uniforms_are_uniform_along_a_stream_and_across_seeds():
-    values = uniforms(keys(500)[:, None], 0, 500)
+    values = uniforms(keys(500)[:, None], 0, 500, np.asarray)[0]
     for sample in values.ravel(), values[0], values[:, 0]:
         assert stats.kstest(sample, "uniform").pvalue > UNLIKELY
 
 
 def test_neighbouring_positions_seeds_and_streams_are_independent():
-    values, other = (uniforms(keys(500)[:, None], stream, 500) for stream in (0, 1))
+    values, other = uniforms(keys(500)[:, None], 0, 500, np.asarray)
     for a, b in (values[:, 1:], values[:, :-1]), (values[1:], values[:-1]), (values, other):
         assert stats.chisquare(np.histogram2d(a.ravel(), b.ravel(), bins=16)[0].ravel()).pvalue > UNLIKELY
 
