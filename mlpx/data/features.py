@@ -92,7 +92,7 @@ def fit_categories(column: str, labels: Labels) -> Categories:
     return Categories(column, levels, other=bool(0 < len(levels) < seen))
 
 
-def fit_numbers(column: str, values: np.ndarray, method: str, bins: int | None, is_date: bool) -> Numbers:
+def fit_numbers(column: str, values: np.ndarray, method: str, bins: int, is_date: bool) -> Numbers:
     """Fit one of the `data.encoding` methods. A constant gives no input but the flag for its gaps."""
     known = np.sort(values[~np.isnan(values)])
     far = None if is_date else far_value(known)
@@ -104,7 +104,7 @@ def fit_numbers(column: str, values: np.ndarray, method: str, bins: int | None, 
         return Numbers(column, fill, far, None, [], [], flag)
     scale = _robust_scale(known) if method in ("robust", "piecewise") else None
     periods = _periods(known) if is_date else []
-    return Numbers(column, fill, far, scale, _curves(known, method, bins or 0), periods, flag)
+    return Numbers(column, fill, far, scale, _curves(known, method, bins), periods, flag)
 
 
 def quantiles(ordered: np.ndarray, shares: float | list[float] | np.ndarray) -> np.ndarray:

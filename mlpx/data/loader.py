@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mlpx.data import arrays, keys
+from mlpx.data.account import Account
 from mlpx.data.encoding import Encoding, Raw
 from mlpx.data.generated import GeneratedSource
 from mlpx.data.source import Source
@@ -83,6 +84,11 @@ def load(spec: DataSpec, frames: Mapping[str, Any] | None = None, exclude: Exclu
 
 def read_inputs(given: Any, encoding: Encoding) -> Raw:
     """The raw inputs in a file, DataFrame or array, for `apply` of any encoding of the same source."""
+    return locate_inputs(given, encoding, Account())[0]
+
+
+def locate_inputs(given: Any, encoding: Encoding, account: Account) -> tuple[Raw, np.ndarray]:
+    """The raw inputs, and each row's place below the header, from 0. Rows that are not data leave gaps."""
     if isinstance(given, str | os.PathLike):
         given = _existing(given)
         if given.suffix.lower() in (".npz", ".npy"):
@@ -92,13 +98,14 @@ def read_inputs(given: Any, encoding: Encoding) -> Raw:
             given = next(iter(stored.values()))
     width = len(encoding.input_names)
     if encoding.features is None and not isinstance(given, Path) and not hasattr(given, "columns"):
-        return arrays.as_inputs(given, "x", width)
+        x = arrays.as_inputs(given, "x", width)
+        return x, np.arange(len(x))
     from mlpx.data.reading.further import read_rows
 
-    columns: dict[str, Any] = read_rows(given, encoding.reading, encoding.target)
+    columns, places = read_rows(given, encoding.reading, encoding.target, account)
     if encoding.features is None:
-        return arrays.as_inputs(np.transpose(list(columns.values())), "x", width)
-    return columns
+        return arrays.as_inputs(np.array(list(columns.values())).T, "x", width), places
+    return columns, places
 
 
 def _existing(name: str | os.PathLike[str], key: str = "") -> Path:

@@ -34,10 +34,6 @@ class Table:
     test_rows: int = 0
 
     @cached_property
-    def number_columns(self) -> int:
-        return sum(not isinstance(column, Labels) for column in self.inputs.values())
-
-    @cached_property
     def digest(self) -> str:
         columns = self.inputs.values()
         levels = [column.levels for column in columns if isinstance(column, Labels)]
@@ -92,7 +88,8 @@ class TableSource(Source):
 
     def _fit(self, train: np.ndarray) -> Encoding:
         table, y = self._table, self._table.y[train]
-        features = [feature for name in table.inputs if (feature := self._feature(name, train)).names]
+        bins = self._bins(train)
+        features = [feature for name in table.inputs if (feature := self._feature(name, train, bins)).names]
         if not features:
             raise InputError("No input varies over the training rows, so there is nothing to learn from.")
         scaling = () if self.classes else (float(y.mean()), float(y.std()) or 1.0)
@@ -100,11 +97,18 @@ class TableSource(Source):
         check_size("The encoded table", len(table.y), len(encoding.input_names))
         return encoding
 
-    def _feature(self, name: str, train: np.ndarray) -> Categories | Numbers:
+    def _bins(self, train: np.ndarray) -> int:
+        """Bins a column: `MOST_BINS` are shared among the numbers that vary over the training rows."""
+        if not self.spec.bins:
+            return 0
+        numbers = (column[train] for column in self._table.inputs.values() if not isinstance(column, Labels))
+        varying = sum(bool(np.fmin.reduce(values) < np.fmax.reduce(values)) for values in numbers)
+        return min(self.spec.bins, MOST_BINS // max(1, varying))
+
+    def _feature(self, name: str, train: np.ndarray, bins: int) -> Categories | Numbers:
         column = self._table.inputs[name]
         if isinstance(column, Labels):
             return fit_categories(name, Labels(column.codes[train], column.levels))
-        bins = self.spec.bins and min(self.spec.bins, MOST_BINS // self._table.number_columns)
         is_date = self._table.reading.kinds[name] == "date"
         return fit_numbers(name, column[train], str(self.spec.encoding), bins, is_date)
 

@@ -1,5 +1,6 @@
 """From raw rows to a table of predictions."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,24 +8,36 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mlpx.data import read_inputs
+from mlpx.data.account import Account, counted, listed
+from mlpx.data.encoding import Raw
+from mlpx.data.features import Categories, Labels
+from mlpx.data.loader import locate_inputs
 from mlpx.errors import InputError
 from mlpx.models import destination, tables
 from mlpx.models.member import Member
 from mlpx.models.model import Shelf, predict
+from mlpx.study.text import printable
 
 
 def predict_table(members: Sequence[Member], given: Any, workers: int) -> pd.DataFrame:
-    """A row for each row of a file, DataFrame or array: `prediction`, then each class's probability."""
-    encoding = members[0].encoding
-    estimates = predict(members, read_inputs(given, encoding), workers)
-    if len(lost := np.flatnonzero(~np.isfinite(estimates).all(axis=1))):
+    """A row for each row of data in a file, DataFrame or array: `prediction`, then each class's probability.
+
+    The index is each row's place below the header, and `attrs["notes"]` is what needs attention.
+    """
+    encoding, account = members[0].encoding, Account()
+    raw, places = locate_inputs(given, encoding, account)
+    estimates = predict(members, raw, workers)
+    if len(lost := places[~np.isfinite(estimates).all(axis=1)]):
         raise InputError(f"The network overflows on row {lost[0] + 1:,}. Check that row for huge values.")
-    if not encoding.classes:
-        return pd.DataFrame({"prediction": estimates[:, 0]})
-    labels = pd.Categorical.from_codes(estimates.argmax(axis=1), pd.Index(encoding.classes))
-    probabilities = {f"probability_{label}": estimates[:, k] for k, label in enumerate(encoding.classes)}
-    return pd.DataFrame({"prediction": labels, **probabilities})
+    columns: dict[str, Any] = {"prediction": estimates[:, 0]}
+    if encoding.classes:
+        columns["prediction"] = pd.Categorical.from_codes(
+            estimates.argmax(axis=1), pd.Index(encoding.classes)
+        )
+        columns |= {f"probability_{label}": estimates[:, k] for k, label in enumerate(encoding.classes)}
+    table = pd.DataFrame(columns, places)
+    table.attrs["notes"] = account.notes + _unknown_categories(members, raw)
+    return table
 
 
 def predict_file(shelf: Shelf, file: Path, output: Path | None = None, trial: str | None = None) -> str:
@@ -34,7 +47,27 @@ def predict_file(shelf: Shelf, file: Path, output: Path | None = None, trial: st
         destination.check(output, shelf.study, file)
     members = shelf.members(trial)
     table = predict_table(members, file, shelf.workers)
-    tables.write(table, output)
+    aligned = table.reindex(range(table.index[-1] + 1))
+    tables.write(aligned, output)
+    lines = list(table.attrs["notes"])
+    if blanks := len(aligned) - len(table):
+        lines.append(
+            f"Left {counted(blanks, 'row')} blank where {file.name} has no data, so the two line up."
+        )
     model = f"trial {members[0].trial}" if len(members) == 1 else f"the average of {len(members)} trials"
-    rows = f"{len(table):,} row" + "s" * (len(table) != 1)
-    return f"Predicted {rows} with {model}" + (f": {output}" if output else ".")
+    lines.append(f"Predicted {counted(len(table), 'row')} with {model}" + (f": {output}" if output else "."))
+    return printable("\n".join(lines))
+
+
+def _unknown_categories(members: Sequence[Member], raw: Raw) -> list[str]:
+    """A note on the categories that no member has an input for. A misspelling shows up here."""
+    known: dict[str, set[str]] = defaultdict(lambda: {""})
+    for member in members:
+        for feature in member.encoding.features or ():
+            if isinstance(feature, Categories):
+                known[feature.column].update(feature.levels)
+    found = []
+    for name, column in () if isinstance(raw, np.ndarray) else raw.items():
+        if name in known and isinstance(column, Labels):
+            found += [f"{level[:60]!r} in {name!r}" for level in column.levels if level not in known[name]]
+    return [f"Categories that were rare or absent in training: {listed(found)}."] if found else []

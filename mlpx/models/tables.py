@@ -1,5 +1,6 @@
 """Predictions as CSV or xlsx. A label never becomes a formula."""
 
+import io
 import sys
 from pathlib import Path
 from typing import BinaryIO
@@ -20,13 +21,16 @@ def check_suffix(output: Path) -> None:
 
 def write(table: pd.DataFrame, output: Path | None) -> None:
     """Write in the format that the suffix names; with no `output`, CSV to standard output."""
-    if output is None:
+    if output is not None:
+        with destination.create(output) as file:
+            WRITERS[output.suffix.lower()](table, file)
+    elif hasattr(sys.stdout, "buffer"):
         sys.stdout.flush()
         write_csv(table, sys.stdout.buffer)
         sys.stdout.flush()
-    else:
-        with destination.create(output) as file:
-            WRITERS[output.suffix.lower()](table, file)
+    else:  # A notebook takes only text.
+        write_csv(table, held := io.BytesIO())
+        sys.stdout.write(held.getvalue().decode())
 
 
 def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
@@ -54,7 +58,8 @@ def write_xlsx(table: pd.DataFrame, file: BinaryIO) -> None:
 
     sheet.append(list(table.columns))
     for prediction, *probabilities in table.itertuples(index=False, name=None):
-        sheet.append([text(prediction) if probabilities else prediction, *probabilities])
+        first = text(prediction) if isinstance(prediction, str) else prediction
+        sheet.append([] if pd.isna(prediction) else [first, *probabilities])
     book.save(file)
 
 

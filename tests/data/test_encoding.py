@@ -68,6 +68,25 @@ def test_each_method_gives_its_textbook_values():
     np.testing.assert_allclose(inputs("piecewise")[[3, 7], 1:], [[0.5, 0], [1, 0.5]])
 
 
+def test_a_wide_table_shares_384_bins_whatever_its_test_rows_hold():
+    frame = pd.DataFrame(np.random.default_rng(0).random((60, 48))).add_prefix("x")
+    frame = frame.assign(flat=1.0, label=FRAME.label)
+    before = in_memory(frame, encoding="piecewise", bins=16)
+    assert before.shape().inputs == 48 + 384
+    frame.loc[before.rows()["test"], "flat"] = 2.0
+    assert in_memory(frame, encoding="piecewise", bins=16).encoding().features == before.encoding().features
+
+
+@pytest.mark.parametrize("ids", [np.arange(100) * 7, np.random.default_rng(0).permutation(100)])
+@pytest.mark.parametrize("odd", [10**6, 0, np.nan])
+def test_an_odd_test_row_does_not_turn_an_id_into_an_input(ids, odd):
+    frame = sample(100)
+    frame.insert(0, "ticket", ids.astype(float))
+    before = in_memory(frame)
+    frame.loc[before.rows()["test"][5], "ticket"] = odd
+    assert "ticket" not in in_memory(frame).encoding().input_names + before.encoding().input_names
+
+
 def test_rare_categories_share_one_input():
     source = in_memory(sample(3000).assign(city=[f"c{row % 500}" for row in range(3000)]))
     assert source.shape().inputs == 2 + 64 + 1

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlpx.data import load, read_inputs
-from mlpx.data.reading import text
+from mlpx.data.reading import grid, text
 from mlpx.errors import InputError
 from tests.data.tables import assert_same_data, in_memory, notes, read, roles, sample, spec, text_of, write
 
@@ -50,12 +50,43 @@ FORMS = {
     "repeated header": CLEAN.replace("yes\n", f"yes\n{HEADER}\n", 1),
     "total": CLEAN + "Total,3.5,,60\n",
     "footnote": CLEAN + "\nSource: a survey\n",
+    "several closing rows": CLEAN + "Average,0.1,,yes\nSumme,3.5,,60\n\nSaved on 3 May,,,\n",
+    "units": f"{HEADER}\nEUR,m/s,,\n{BODY}",
 }
 
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_reads_like_the_clean_one(tmp_path, form):
     assert_same_data(read(tmp_path, FORMS[form], target=3), in_memory(FRAME))
+
+
+@pytest.mark.parametrize("form", ["total", "footnote", "several closing rows", "units"])
+def test_rows_that_are_not_data_are_named_and_are_not_predicted_either(tmp_path, form):
+    source = read(tmp_path, FORMS[form])
+    assert "Row " in notes(source)
+    assert read_inputs(tmp_path / "table.csv", source.encoding())["price"].tolist() == FRAME.price.tolist()
+
+
+def test_a_total_is_found_beside_an_empty_column_and_alone_in_its_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "_batch_rows", lambda width: 60)
+    closed = pd.concat([FRAME, pd.DataFrame({"price": ["Total"], "delta": [3.5], "label": [60]})])
+    closed.to_excel(tmp_path / "book.xlsx", index=False, startcol=1)
+    assert_same_data(load(spec("table", path=str(tmp_path / "book.xlsx"), target="label")), in_memory(FRAME))
+
+
+def test_data_is_not_taken_for_units_or_a_total(tmp_path):
+    frame = pd.DataFrame(
+        {"kind": ["part", "total"] * 10, "doors": ["more", 2, 2, 4] * 5, "seats": ["many", 2, 4, 4] * 5}
+    )
+    assert read(tmp_path, frame.assign(label=FRAME.label)).account["rows"] == 20
+
+
+@pytest.mark.parametrize(("city", "charset"), [("Łódź", "cp1250"), ("Москва", "cp1251"), ("北京", "gbk")])
+def test_a_guessed_charset_is_shown_by_a_word_until_it_is_named(tmp_path, city, charset):
+    content = text_of(FRAME.assign(city=[city, "Oslo"] * 30)).encode(charset)
+    said = notes(read(tmp_path, content))
+    assert repr(city.encode(charset).decode("cp1252")) in said and "data.charset" in said
+    assert not notes(read(tmp_path, content, charset=charset))
 
 
 def test_the_digest_follows_the_content_and_not_the_format(tmp_path):

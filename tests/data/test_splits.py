@@ -93,6 +93,15 @@ def test_a_test_file_is_the_test_part_and_is_in_the_digest(tmp_path):
         read(tmp_path, FRAME, test_path=write(tmp_path, FRAME.assign(label="maybe"), "test.csv"))
 
 
+def test_a_class_that_only_the_test_file_has_is_scored_and_named(tmp_path):
+    test = FRAME[80:].assign(label=["maybe", "Maybe", *FRAME.label[82:]])
+    source = read(tmp_path, FRAME[:80], test_path=write(tmp_path, test, "test.csv"))
+    assert [source.classes[y].lower() for y in source.dataset().parts["test"].y] == list(
+        test.label.str.lower()
+    )
+    assert "no training rows: 'Maybe'" in " ".join(source.account["notes"])
+
+
 @pytest.mark.parametrize(
     ("frame", "keys", "message"),
     [

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import shutil
@@ -74,6 +75,37 @@ def test_new_categories_gaps_and_rows_without_a_target_all_get_a_row(study, tmp_
     predicted = study.predict(tmp_path / "new.csv")
     assert predicted["prediction"][[0, 2]].tolist() == ["Adelie", "Chinstrap"]
     assert predicted.iloc[:, 1:].sum(axis=1).tolist() == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("target", ["species", "mass"])
+def test_the_output_lines_up_with_an_input_that_has_rows_of_no_data(train, birds, tmp_path, target):
+    study = train(table=birds, target=target)
+    header, *rows = birds[:12].to_csv(index=False).splitlines()
+    lines = ["A title", header, "", *rows[:5], ",,,,", header, *rows[5:], "Total,9,,,"]
+    (tmp_path / "new.csv").write_text("\n".join(lines))
+    places, expected = [*range(1, 6), *range(8, 15)], study.predict(birds[:12])["prediction"].tolist()
+    assert study.predict(tmp_path / "new.csv").index.tolist() == places
+    for name in "out.csv", "out.xlsx":
+        said = study.predict_file(tmp_path / "new.csv", tmp_path / name)
+        assert "Row 18 of new.csv is a total" in said and "3 rows blank" in said and "12 rows with" in said
+    in_csv = pd.read_csv(tmp_path / "out.csv", skip_blank_lines=False)["prediction"]
+    in_sheet = pd.Series(
+        [cell.value for cell in openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"][1:]]
+    )
+    for column in in_csv.dropna(), in_sheet.dropna():
+        assert column.index.tolist() == places and column.tolist() == pytest.approx(expected)
+
+
+def test_categories_that_the_model_does_not_know_are_named(study, birds):
+    assert study.predict(birds).attrs["notes"] == []
+    [note] = study.predict(birds.replace("Dream", "Draem")).attrs["notes"]
+    assert "'draem' in 'island'" in note and "biscoe" not in note
+
+
+def test_predictions_print_where_the_output_takes_only_text(study, data_file):
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        study.predict_file(data_file)
+    assert len(printed.getvalue().splitlines()) == 151
 
 
 def test_a_missing_input_column_is_named(study, birds):

@@ -24,9 +24,8 @@ class Choices:
 
     def left_out(self) -> dict[str, str]:
         """The columns that are not inputs by the user's choice, each with its reason."""
-        reasons = dict.fromkeys(self.swept, "another target of the sweep") | dict.fromkeys(
-            self.drop, "data.drop"
-        )
+        reasons = dict.fromkeys(self.swept, "another target of the sweep")
+        reasons |= dict.fromkeys(self.drop, "data.drop")
         if self.group is not None and self.group not in self.keep:
             reasons[self.group] = "data.group"
         return {name: reason for name, reason in reasons.items() if name != self.target}

@@ -123,7 +123,9 @@ def find_decimals(
     for name, text in unsure if mark is None else ():
         doubt = f"Column {name!r} of {grid.label} holds {text!r}, which can be read in two ways."
         if "," in text and grid.separator != ",":
-            raise InputError(f"{doubt} Set data.decimal=point or data.decimal=comma.")
+            raise InputError(
+                f"{doubt} Train with data.decimal=point or data.decimal=comma, or save it as xlsx."
+            )
         if "," in text or grid.separator == ";":
             account.notes.append(
                 f"{doubt} A point was taken to mark decimals; if not, set data.decimal=comma."

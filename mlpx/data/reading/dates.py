@@ -33,9 +33,8 @@ def to_days(texts: pa.Array, form: str) -> np.ndarray:
         raise InputError(
             f"data.date_format={form!r} is no format: {error}. Write it like %d/%m/%Y."
         ) from error
-    return (moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "D")) / np.timedelta64(
-        1, "D"
-    )
+    since = moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "D")
+    return since / np.timedelta64(1, "D")
 
 
 def present(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
@@ -67,6 +66,6 @@ def choose_format(name: str, texts: pa.Array, preferred: str | None) -> str:
         if len(differ := np.flatnonzero(np.abs(readings[best] - readings[rival]) > 0)):
             raise InputError(
                 f"Column {name!r} holds {texts[int(differ[0])].as_py()!r}, which can be read in two ways. "
-                f"Set data.date_format='{best}' or data.date_format='{rival}'."
+                f"Train with data.date_format='{best}' or data.date_format='{rival}', or write 2024-01-31."
             )
     return best

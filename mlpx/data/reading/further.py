@@ -19,31 +19,33 @@ Inputs = dict[str, np.ndarray | Labels]
 
 
 class TestRows(NamedTuple):
-    """A test file's inputs and targets, and its groups if it has that column."""
+    """A test file's inputs and targets, any groups, and the target with the file's new classes."""
 
     inputs: Inputs
     y: np.ndarray
     groups: Labels | None
+    target: Target
 
 
-def read_rows(given: Any, reading: Reading, target: str) -> Inputs:
-    """The inputs of every row. The target may be there or not."""
-    gathered, parser = _gather(given, reading, target, Account(), answered=False)
-    return _inputs(gathered, parser, reading)
+def read_rows(given: Any, reading: Reading, target: str, account: Account) -> tuple[Inputs, np.ndarray]:
+    """The inputs of every row of data, and its place below the header, from 0. The target may be absent."""
+    gathered, parser, first_row = _gather(given, reading, target, account, answered=False)
+    return _inputs(gathered, parser, reading), gathered.rows - first_row
 
 
 def read_test(given: Any, reading: Reading, target: Target, group: str | None, account: Account) -> TestRows:
     """The rows of a test file that have a target."""
-    gathered, parser = _gather(given, reading, target.name, account, answered=True, group=group)
+    gathered, parser, _ = _gather(given, reading, target.name, account, answered=True, group=group)
+    target = target.with_classes_of(gathered, parser)
     y = target.take(gathered, parser)
     note_unanswered(gathered, parser.label, account)
     groups = as_labels(gathered.words[group], reading.missing, True) if group in gathered.words else None
-    return TestRows(_inputs(gathered, parser, reading), y, groups)
+    return TestRows(_inputs(gathered, parser, reading), y, groups, target)
 
 
 def _gather(
     given: Any, reading: Reading, target: str, account: Account, answered: bool, group: str | None = None
-) -> tuple[Gathered, Parser]:
+) -> tuple[Gathered, Parser, int]:
     layout = Layout(
         known=reading.names,
         header=None if reading.header or "number" in reading.kinds.values() else False,
@@ -63,9 +65,8 @@ def _gather(
         fallback = reading.decimal if grid.separator == reading.separator else None
         decimals, _ = find_decimals(grid, sample, fallback, account)
         parser = Parser(grid.label, decimals, reading.missing, reading.numeric)
-        return gather(
-            chain([first], batches), positions, numbers, parser, target if answered else None
-        ), parser
+        gathered = gather(chain([first], batches), positions, numbers, parser, target if answered else None)
+    return gathered, parser, grid.first_row
 
 
 def _inputs(gathered: Gathered, parser: Parser, reading: Reading) -> Inputs:

@@ -63,6 +63,7 @@ class Grid:
     batches: Iterator[Batch]
     text: Text | None = None
     sheet: str | None = None
+    first_row: int = 1
     short_rows: list[int] = field(default_factory=list)
 
     @property
@@ -117,13 +118,15 @@ def _open_parquet(path: Path) -> Grid:
 
 def _open_text(path: Path, layout: Layout) -> Grid:
     try:
-        charset = layout.charset or find_charset(path, layout.likely_charset or "cp1252")
+        charset, word = (
+            (layout.charset, None) if layout.charset else find_charset(path, layout.likely_charset)
+        )
         charset = codecs.lookup(charset).name.replace("-", "_")
         "".encode(charset)
     except LookupError as error:
         raise InputError(f"data.charset: {error}. Try utf-8, cp1250 or shift_jis.") from error
     mark = layout.separator or find_separator(path, charset, layout.skip_rows or 0, layout.likely_separator)
-    text = Text(path, charset, SEPARATORS.get(mark, mark))
+    text = Text(path, charset, SEPARATORS.get(mark, mark), word)
     name = {mark: name for name, mark in SEPARATORS.items()}.get(text.separator[0], repr(text.separator))
     return _lay_out(path.name, f"{name}-separated {charset.replace('_', '-')}", text.rows, layout, text)
 
@@ -196,7 +199,7 @@ def _lay_out(
         while block := list(islice(rest, _batch_rows(len(names)))):
             yield [as_array(cells) for cells in zip(*block, strict=True)]
 
-    grid = Grid(label, form, names, header, _numbered(blocks(), start + 1), text)
+    grid = Grid(label, form, names, header, _numbered(blocks(), start + 1), text, first_row=start + 1)
     return grid
 
 

@@ -64,6 +64,17 @@ def find_start(head: Head, known: Collection[str], aligned: bool) -> tuple[int, 
     return min(start, next(sparse, start)), False
 
 
+def holds_units(head: Head) -> bool:
+    """Whether the first row has no numbers, but words above two or more columns of only numbers."""
+    if any(map(NUMERAL.fullmatch, head[0])):
+        return False
+    units = 0
+    for first, *column in zip(*head, strict=True):
+        below = [cell for cell in column if cell.lower() not in MISSING_WORDS]
+        units += first.lower() not in MISSING_WORDS and bool(below) and all(map(NUMERAL.fullmatch, below))
+    return units >= 2
+
+
 def _filled(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 

@@ -44,11 +44,8 @@ def join(first: Labels, second: Labels) -> Labels:
 
 def spellings(words: Words, ignore_case: bool) -> dict[str, list[str]]:
     """Each label's spellings, the commonest first."""
-    keys, texts, counts = (
-        label_keys(words.texts, ignore_case).to_pylist(),
-        words.texts.to_pylist(),
-        words.counts,
-    )
+    keys = label_keys(words.texts, ignore_case).to_pylist()
+    texts, counts = words.texts.to_pylist(), words.counts
     found = defaultdict(list)
     for code in sorted(np.flatnonzero(counts), key=lambda code: (-counts[code], texts[code])):
         found[keys[code]].append(texts[code])

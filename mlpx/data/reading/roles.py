@@ -15,6 +15,7 @@ ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?id|idx|index|key|no\.?|#|row ?names?|row|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
 )
 ID_ROWS = 10  # Fewer rows cannot show that a column is an id.
+ID_SHARE = 0.95  # Of the rows, that must differ or be in order.
 COPY_ROWS = 20_000
 COPY_CORRELATION = 0.97
 
@@ -57,12 +58,14 @@ def is_identifier(name: str, first: bool, column: np.ndarray | Labels) -> bool:
     known = column[~np.isnan(column)]
     if len(known) < ID_ROWS or (known != np.rint(known)).any():
         return False
-    distinct, steps = len(np.unique(known)), np.diff(known)
-    if 2 * distinct <= len(known):
+    distinct, steps = np.unique(known), np.diff(known)
+    if 2 * len(distinct) <= len(known):
         return False
+    # Each sign allows for some odd rows, so that they cannot turn an id into an input.
     counts_up = 2 * np.count_nonzero(steps == 1) > len(steps)
-    shuffled = distinct == len(known) >= 2 * ID_ROWS and np.ptp(known) < 1.5 * distinct
-    runs_on = first and ((steps > 0).all() or (steps < 0).all())
+    dense = 2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct)
+    shuffled = dense and len(distinct) >= max(2 * ID_ROWS, ID_SHARE * len(known))
+    runs_on = first and max(np.mean(steps > 0), np.mean(steps < 0)) >= ID_SHARE
     return bool(counts_up or shuffled or runs_on or ID_NAME.fullmatch(name))
 
 

@@ -1,6 +1,6 @@
 """The target column: labels or amounts, and which rows have one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -32,28 +32,32 @@ class Target:
     def take(self, gathered: Gathered, parser: Parser) -> np.ndarray:
         """Remove the target from `gathered`, and the rows that have none. Gives class indices or amounts."""
         words = gathered.words.pop(self.name)
-        y = (
-            self._indices(words, gathered.rows, parser)
-            if self.classes
-            else parser.numbers(self.name, words, gathered.rows)
-        )
+        y = self._indices(words, parser) if self.classes else parser.numbers(self.name, words, gathered.rows)
         gathered.keep(known := ~np.isnan(y))
         if not known.any():
             raise InputError(f"The target {self.name!r} has no values in {parser.label}.")
         return y[known].astype(np.int64 if self.classes else np.float64)
 
-    def _indices(self, words: Words, rows: np.ndarray, parser: Parser) -> np.ndarray:
-        places = pc.index_in(label_keys(words.texts, self.ignore_case), pa.array(list(self.classes)))
-        absent = _absent(words, self.gaps, parser)
-        indices = np.where(absent, np.nan, places.fill_null(-1).to_numpy())[words.codes]
-        if (new := indices < 0).any():
+    def with_classes_of(self, test: Gathered, parser: Parser) -> "Target":
+        """Add the classes that only a test file has. If most of its rows have one, they are misspelt."""
+        words = test.words[self.name]
+        if not self.classes or not (new := self._indices(words, parser) < 0).any():
+            return self
+        if new.mean() > 0.5:
             label = words.texts[int(words.codes[new][0])].as_py()
             raise InputError(
-                f"Row {rows[new][0]} of {parser.label} has the class {label!r}, which data.path lacks. "
-                f"Its classes are {listed(map(repr, self.classes.values()))}. "
-                "Mend the label, or name it in data.missing to leave such rows out."
+                f"Row {test.rows[new][0]} of {parser.label} has the class {label!r}, and most rows have "
+                f"one that data.path lacks. Spell them as there: {listed(map(repr, self.classes.values()))}."
             )
-        return indices
+        found = spellings(Words(words.codes[new], words.texts), self.ignore_case)
+        check_classes(self.name, len(self.classes) + len(found))
+        return replace(self, classes=self.classes | {key: found[key][0] for key in sorted(found)})
+
+    def _indices(self, words: Words, parser: Parser) -> np.ndarray:
+        """Each row's class: NaN for none, and -1 for an unknown one."""
+        places = pc.index_in(label_keys(words.texts, self.ignore_case), pa.array(list(self.classes)))
+        absent = _absent(words, self.gaps, parser)
+        return np.where(absent, np.nan, places.fill_null(-1).to_numpy())[words.codes]
 
 
 def understand_target(
@@ -75,9 +79,8 @@ def understand_target(
     all_numbers = len(numbers) > 1 and not len(strays) and not codes
     gaps = MISSING_WORDS if all_numbers and not trusted else NO_ANSWER
     labelled = Words(words.codes[~_absent(words, gaps, parser)[words.codes]], words.texts)
-    return Target(
-        name, _classes(name, labelled, decimal, bool(spec.ignore_case), account), gaps, bool(spec.ignore_case)
-    )
+    ignore_case = bool(spec.ignore_case)
+    return Target(name, _classes(name, labelled, decimal, ignore_case, account), gaps, ignore_case)
 
 
 def _absent(words: Words, gaps: frozenset[str], parser: Parser) -> np.ndarray:

@@ -20,17 +20,19 @@ BLOCK_BYTES = 1 << 21
 SPACE, SPACES = " ", "  "  # Any run of spaces separates cells; or only a run of two or more does.
 CANDIDATES = ("\t", ";", "|", SPACE, SPACES, ",")  # A tie goes to the earlier: commas also mark decimals.
 PUNCTUATED = re.compile(r"[;|]|(?<!\d),|,(?!\d)|,.*,")
+WORD = re.compile(r"[A-Za-z\x80-\uffff]{1,30}")
 
 csv.field_size_limit(1 << 24)
 
 
 @dataclass(frozen=True)
 class Text:
-    """A text file and how to cut it."""
+    """A text file and how to cut it. If the charset is only a guess, `doubtful_word` shows what it gives."""
 
     path: Path
     charset: str
     separator: str
+    doubtful_word: str | None = None
 
     @property
     def aligned(self) -> bool:
@@ -65,8 +67,12 @@ class Text:
             yield from (batch.columns for batch in reader)
 
 
-def find_charset(path: Path, legacy: str = "cp1252") -> str:
-    """UTF-8, UTF-16 or the `legacy` one, going by the first stretch of the file that is not ASCII."""
+def find_charset(path: Path, known: str | None) -> tuple[str, str | None]:
+    """UTF-8, UTF-16 or a legacy charset, going by the first stretch of the file that is not ASCII.
+
+    Legacy ones cannot be told apart. Unless one is `known`, cp1252 is given, with a word to judge it by.
+    """
+    legacy = known or "cp1252"
     with pa.input_stream(path) as file:
         sample = next(
             (block for block in iter(lambda: file.read(BLOCK_BYTES), b"") if not block.isascii()), b""
@@ -84,7 +90,16 @@ def find_charset(path: Path, legacy: str = "cp1252") -> str:
         raise InputError(
             f"{path} is not text in UTF-8, UTF-16 or {legacy}. Name its encoding with data.charset."
         )
-    return "utf_8" if "utf_8" in names else "utf_16" if any(match.bom for match in matches) else legacy
+    if "utf_8" in names:
+        return "utf_8", None
+    if any(match.bom for match in matches):
+        return "utf_16", None
+    words = WORD.findall(sample.decode(legacy, "replace")) if known is None else []
+    return legacy, max(dict.fromkeys(words), key=_accents, default=None)
+
+
+def _accents(word: str) -> int:
+    return sum(not letter.isascii() for letter in word)
 
 
 def find_separator(path: Path, charset: str, skip: int, likely: str | None) -> str:

@@ -1,38 +1,74 @@
-"""Rows that people put in a table but that are not data: blank rows, a repeated header, a total."""
+"""The rows of a table that are not data: blanks, repeated headers, units, totals, footnotes."""
 
+import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 import pyarrow.compute as pc
 
 from mlpx.data.account import Account, listed
 from mlpx.data.limits import check_size
-from mlpx.data.reading.cells import is_number, mask, matches, trimmed
+from mlpx.data.reading.cells import is_number, mask, trimmed
 from mlpx.data.reading.grid import Batch, Grid
+from mlpx.data.reading.header import HEADER_CELLS, NUMERAL, holds_units
+from mlpx.data.reading.text import HEAD_ROWS
 from mlpx.errors import InputError
 
-TOTAL = r"((grand )?totals?|sum):?"
+TOTAL = re.compile(r"((grand )?total[se]?|totaal|sum|suma|summe|gesamt|razem|итого|合計|合计|总计):?", re.I)
+AVERAGE = re.compile(r"(average|mean|median):?", re.I)
+CLOSING_ROWS = 10  # Totals and footnotes are sought among this many last rows, in a table with no fewer.
 
 
 def tidy_batches(grid: Grid, account: Account) -> Iterator[Batch]:
     """The grid's rows of data. There is at least one."""
-    count = 0
-    for batch in grid.batches:
-        if grid.text:
-            _check_quotes(batch, grid)
-        if grid.text or grid.sheet:
-            batch = batch.where(~_all_equal(batch, [""] * len(grid.names)))
-            batch = batch.where(~_all_equal(batch, grid.names)) if grid.header else batch
-            batch = _without_total(batch, account)
-        count += len(batch.rows)
-        check_size(grid.label, count, len(grid.names))
-        if len(batch.rows):
-            yield batch
-    if not count:
+    laid_out = grid.text or grid.sheet
+    batches = (_without_blanks(batch, grid) for batch in grid.batches) if laid_out else grid.batches
+    batches = (batch for batch in batches if len(batch.rows))
+    if (batch := next(batches, None)) is None:
         raise InputError(f"There are no rows of data in {grid.label} ({grid.form}).")
+    if laid_out and grid.header and holds_units(_texts(batch, slice(HEAD_ROWS))):
+        account.notes.append(f"Row {batch.rows[0]} of {grid.label} was taken for units, and left out.")
+        batch = batch.where(batch.rows != batch.rows[0])
+    count = len(batch.rows)
+    for following in batches:
+        check_size(grid.label, count, len(grid.names))
+        yield batch
+        batch, count = following, count + len(following.rows)
+    check_size(grid.label, count, len(grid.names))
+    if laid_out and count >= CLOSING_ROWS and len(closing := _closing_rows(batch)):
+        account.notes += [
+            f"Row {row} of {grid.label} is a total or a footnote, and was left out." for row in closing
+        ]
+        batch = batch.where(batch.rows < closing[0])
+    yield batch
+    _note_doubts(grid, account)
+
+
+def _note_doubts(grid: Grid, account: Account) -> None:
     if grid.short_rows:
         rows = listed(map(str, grid.short_rows))
         account.notes.append(f"Rows with too few cells, whose last columns were taken as missing: {rows}.")
+    if grid.text and (word := grid.text.doubtful_word):
+        account.notes.append(
+            f"{grid.label} is not UTF-8, and was read as {grid.text.charset}. If {word!r} "
+            "is garbled, save the file as UTF-8, or train with its encoding as in data.charset=cp1250."
+        )
+
+
+def _without_blanks(batch: Batch, grid: Grid) -> Batch:
+    """Leave out empty rows and repeats of the header."""
+    if grid.text:
+        _check_quotes(batch, grid)
+    batch = batch.where(~_all_equal(batch, [""] * len(grid.names)))
+    return batch.where(~_all_equal(batch, grid.names)) if grid.header else batch
+
+
+def _texts(batch: Batch, rows: slice) -> list[tuple[str, ...]]:
+    """Some rows' first cells."""
+    return list(
+        zip(*(trimmed(cells[rows]).to_pylist() for cells in batch.columns[:HEADER_CELLS]), strict=True)
+    )
 
 
 def _all_equal(batch: Batch, row: list[str]) -> np.ndarray:
@@ -44,12 +80,23 @@ def _all_equal(batch: Batch, row: list[str]) -> np.ndarray:
     return same
 
 
-def _without_total(batch: Batch, account: Account) -> Batch:
-    totals = matches(trimmed(batch.columns[0]), TOTAL)
-    if totals.sum() != 1 or not totals[-3:].any() or len(totals) < 10:
-        return batch
-    account.notes.append(f"Row {batch.rows[totals][0]} is a total, and was left out.")
-    return batch.where(~totals)
+def _closing_rows(batch: Batch) -> np.ndarray:
+    """The numbers of the totals and footnotes that end the table."""
+    last = reversed(_texts(batch, slice(-CLOSING_ROWS, None)))
+    count = len(list(takewhile(lambda row: _closes(row, batch), last)))
+    return batch.rows[len(batch.rows) - count :] if count < CLOSING_ROWS else batch.rows[:0]
+
+
+def _closes(row: tuple[str, ...], batch: Batch) -> bool:
+    """Whether a row is a lone remark, or is headed "Total" or the like. A category's name would recur."""
+    filled = [(position, text) for position, text in enumerate(row) if text]
+    if not filled:
+        return False
+    position, text = filled[0]
+    alone = len(filled) == 1 and len(row) > 2 and position <= 1
+    footnote = alone and " " in text and not NUMERAL.fullmatch(text)
+    named = TOTAL.fullmatch(text) or (AVERAGE.fullmatch(text) and len(filled) < len(row))
+    return bool(footnote or named) and mask(pc.equal(trimmed(batch.columns[position]), text)).sum() == 1
 
 
 def _check_quotes(batch: Batch, grid: Grid) -> None:

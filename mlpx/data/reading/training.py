@@ -29,7 +29,7 @@ from mlpx.spec.data import DataSpec
 
 
 def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | int]) -> Table:
-    """The table in a file or DataFrame, followed by the rows of a `test` one, which decide nothing."""
+    """The table in a file or DataFrame, followed by the rows of a `test` one."""
     account = Account()
     known = [clean(column) for column in (spec.target, *(spec.drop or ())) if isinstance(column, str)]
     layout = Layout(known, spec.sheet, spec.charset, spec.separator, spec.skip_rows, spec.header)
@@ -64,7 +64,7 @@ def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | in
     if test is not None:
         extra = read_test(test, reading, target, chosen.group, account)
         _append(found.columns, extra, groups, account)
-        y = np.concatenate([y, extra.y])
+        y, target = np.concatenate([y, extra.y]), extra.target
     story = account.to_json(target.name, tuple(target.classes.values()), y)
     return Table(
         found.columns, y, reading, story, groups.codes if groups else None, direction, len(y) - own_rows
