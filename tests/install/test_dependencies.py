@@ -1,0 +1,43 @@
+import ast
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+pytestmark = pytest.mark.install
+
+ROOT = Path(__file__).parents[2]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+
+
+def declared(*extras):
+    lists = PROJECT["dependencies"], *(PROJECT["optional-dependencies"][extra] for extra in extras)
+    requirements = (Requirement(line) for lines in lists for line in lines)
+    return {canonicalize_name(each.name): each.specifier for each in requirements}
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def test_mlpx_declares_the_libraries_that_it_imports_and_no_others():
+    modules = {name.partition(".")[0] for path in ROOT.glob("mlpx/**/*.py") for name in imported_by(path)}
+    providers = packages_distributions()
+    libraries = {providers.get(name, [name])[0] for name in modules - sys.stdlib_module_names - {"mlpx"}}
+    assert set(map(canonicalize_name, libraries)) == set(declared("search", "ray", "gpu"))
+
+
+def test_every_declared_library_is_pinned_within_its_range():
+    lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
+    pins = (line.split("==") for line in lines if "==" in line and not line.startswith("#"))
+    pinned = {canonicalize_name(name): version for name, version in pins}
+    for name, allowed in declared(*PROJECT["optional-dependencies"]).items():
+        assert pinned[name] in allowed, name
