@@ -11,6 +11,7 @@ optim:
   lr: 0.03
 
 train:
+  epochs: 30
   diagnostics: true
 
 grid:

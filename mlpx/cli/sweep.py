@@ -16,9 +16,9 @@ def run(words: list[str]) -> int:
         print(_help(arguments.config_dir))
     elif arguments.version:
         print(f"mlpx {__version__}")
-    elif arguments.shell_completion or arguments.info or arguments.hydra_help:
+    elif arguments.shell_completion or arguments.hydra_help:
         _ask_hydra(arguments, words)
-    elif arguments.cfg:
+    elif arguments.cfg or arguments.info:
         _show_config(arguments)
     elif arguments.resolve or arguments.package:
         raise InputError("--resolve and --package go with --cfg job.")
@@ -35,7 +35,8 @@ def _parser() -> Parser:
     parser.add_argument("--config-name", "-cn")
     parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--package", "-p")
-    parser.add_argument("--info", "-i", nargs="?", const="all")
+    topics = ["all", "config", "defaults", "defaults-tree", "plugins", "searchpath"]
+    parser.add_argument("--info", "-i", nargs="?", const="all", choices=topics)
     parser.add_argument("--help", "-h", action="store_true")
     parser.add_argument("--multirun", "-m", action="store_true")
     parser.add_argument("--shell-completion", "-sc", action="store_true")
@@ -55,10 +56,13 @@ def _train(arguments: Namespace) -> int:
 
 
 def _show_config(arguments: Namespace) -> None:
-    from mlpx.config.printing import to_yaml
+    from mlpx.config.printing import print_info, to_yaml
 
-    how = arguments.cfg, arguments.package, arguments.resolve
-    print(to_yaml(arguments.overrides, arguments.config_dir, *how), end="")
+    command = arguments.overrides, arguments.config_dir
+    if arguments.info:
+        print_info(*command, arguments.info)
+    else:
+        print(to_yaml(*command, arguments.cfg, arguments.package, arguments.resolve), end="")
 
 
 def _ask_hydra(arguments: Namespace, words: list[str]) -> None:
@@ -73,6 +77,5 @@ def _ask_hydra(arguments: Namespace, words: list[str]) -> None:
 def _help(config_dir: str | None) -> str:
     from mlpx.config.reference import key_lists
 
-    return (
-        files("mlpx.cli").joinpath("help.txt").read_text("utf-8").format_map(key_lists(config_dir)).rstrip()
-    )
+    template = files("mlpx.cli").joinpath("help.txt").read_text("utf-8")
+    return template.format_map(key_lists(config_dir)).rstrip()

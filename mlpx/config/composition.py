@@ -19,8 +19,11 @@ from mlpx.config.session import set_aside
 from mlpx.errors import InputError, suggest
 from mlpx.rules.values import KINDS
 
-# These take their training defaults from conf/preset/tables.yaml.
-REAL_DATA = ("table", "iris", "wine", "digits", "diabetes")
+# The file in conf/preset/ that each kind of data takes its training defaults from, if it is not `small`.
+PRESETS = {
+    **dict.fromkeys(("moons", "circles", "spirals", "xor"), "shapes"),
+    **dict.fromkeys(("table", "iris", "wine", "digits", "diabetes"), "tables"),
+}
 
 
 class Composition:
@@ -85,20 +88,25 @@ class Composer:
         self._for_hydra = list(for_hydra)
         self._typed_lines = [line for line in typed_lines if not line.startswith((*OUT_KEYS, "executor"))]
         self._made: dict[frozenset[tuple[str, str | None]], Composition] = {}
-        self._was_real = False
+        self._data: str | None = None
 
     def compose(self, choices: Mapping[str, str | None]) -> Composition:
-        """The composition for these files, on the preset that suits its data.
+        """The composition for these files, on the preset that suits its data unless the user chose one.
 
         Only a composition says for sure what the data is. A good guess saves a second one.
         """
-        if "preset" in choices:
-            return self._compose(choices)
-        on_tables = {**choices, "preset": "tables"}
-        guess = choices["data"] in REAL_DATA if "data" in choices else self._was_real
-        first = self._compose(on_tables if guess else choices)
-        self._was_real = first.values({}, ["data"])["data"] in REAL_DATA
-        return self._compose(on_tables if self._was_real else choices)
+
+        def on_preset_for(data: str | None) -> Composition:
+            return self._compose({**choices, "preset": PRESETS.get(str(data), "small")})
+
+        if self.files.own or "preset" in choices:
+            first = self._compose(choices)
+            if first.choices["preset"] != "auto":
+                return first
+        else:
+            first = on_preset_for(choices.get("data", self._data))
+        self._data = first.values({}, ["data"])["data"]
+        return on_preset_for(self._data)
 
     def _compose(self, choices: Mapping[str, str | None]) -> Composition:
         memo = frozenset(choices.items())

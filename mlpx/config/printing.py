@@ -1,4 +1,4 @@
-"""What `--cfg` prints."""
+"""What `--cfg` and `--info` print."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,8 @@ from mlpx import rules
 from mlpx.config.composition import Composition, explained, hydra_resolver
 from mlpx.config.files import Files
 from mlpx.config.planning import read_command
-from mlpx.config.session import session
+from mlpx.config.schema import GROUPS
+from mlpx.config.session import hand_to_hydra, session
 from mlpx.config.sweep import CONFIG_KEYS, Case, ends
 from mlpx.data.keys import used_keys
 from mlpx.errors import InputError
@@ -36,6 +37,18 @@ def to_yaml(
     if not isinstance(shown, dict | DictConfig):
         raise InputError(f"--package {package} is not a section of the configuration.")
     return OmegaConf.to_yaml(shown)
+
+
+def print_info(overrides: Sequence[str], config_dir: str | None, topic: str) -> None:
+    """Hydra's account of the command's first configuration, with the files that mlpx would choose."""
+    files = Files.find(config_dir)
+    with session(files), explained():
+        composer, cases = read_command(overrides, files)
+        chosen = cases[0].first(composer)[0].choices
+    groups = [f"{group}={chosen[group]}" for group in GROUPS if chosen.get(group)]
+    others = [line for line in overrides if line.partition("=")[0].lstrip("+~") not in GROUPS]
+    with explained():
+        hand_to_hydra(files, [*groups, *others, "--info", topic])
 
 
 def _tree(composition: Composition, patch: dict[str, Any]) -> DictConfig:

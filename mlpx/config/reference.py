@@ -6,7 +6,7 @@ from textwrap import fill
 from mlpx.config.files import Files
 from mlpx.rules.values import KINDS
 
-_SHOWN_GROUPS = ("experiment", "data", "optim", "backend", "search", "executor")
+_SHOWN_GROUPS = ("experiment", "data", "optim", "preset", "backend", "search", "executor")
 
 
 def key_lists(config_dir: str | Path | None) -> dict[str, str]:
@@ -16,7 +16,7 @@ def key_lists(config_dir: str | Path | None) -> dict[str, str]:
     for key in KINDS:
         section, _, name = key.rpartition(".")
         if not files.is_group(key):
-            sections.setdefault(f"{section}." if section else "", []).append(name)
+            sections.setdefault(f"{section}." if section else "(top level)", []).append(name)
     return {
         "groups": "\n".join(_row(f"{group}=", files.options(group)) for group in _SHOWN_GROUPS),
         "keys": "\n".join(_row(section, names) for section, names in sorted(sections.items())),

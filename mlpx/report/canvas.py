@@ -4,6 +4,7 @@ Margins are worked out from the labels' lengths, because a layout engine would d
 """
 
 import io
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -43,9 +44,13 @@ STYLE: dict[Any, Any] = {
     "ytick.color": FAINT,
     "lines.linewidth": 1.5,
     "lines.markersize": 4.5,
+    "pdf.fonttype": 42,  # TrueType: some journals refuse the default, Type 3.
     "svg.fonttype": "none",  # The reader's fonts then cover every script.
     "svg.hashsalt": "mlpx",
 }
+
+# Embedding a font would otherwise write a hundred lines a figure to the log of a program that calls us.
+logging.getLogger("fontTools.subset").setLevel(logging.WARNING)
 
 
 @dataclass(frozen=True)
@@ -128,9 +133,8 @@ def shaded_grid(
     size = min(8.5, 8 * cell / (CHARACTER * max(1, *map(len, texts.flat)) + 0.03))
     for row, column in np.argwhere(texts != ""):
         colour = "white" if shades[row, column] > 0.6 else INK
-        axes.text(
-            column + 0.5, row + 0.5, texts[row, column], size=size, color=colour, ha="center", va="center"
-        )
+        centre = column + 0.5, row + 0.5
+        axes.text(*centre, texts[row, column], size=size, color=colour, ha="center", va="center")
     axes.set_xticks(np.arange(columns) + 0.5, x[1], rotation=90 if upright else 0)
     axes.set_yticks(np.arange(rows) + 0.5, y[1])
     axes.set_ylim(rows, 0)

@@ -97,16 +97,12 @@ def _edges(contest: Contest) -> Iterator[str]:
         rows = rows[rows[key].isna() if pd.isna(best[key]) else rows[key] == best[key]]
     ends: list[str] = []
     for key in contest.keys:
-        if (
-            key == "data.n_train"
-            or pd.isna(best[key])
-            or not is_numeric(rows[key])
-            or rows[key].nunique() < 2
-        ):
+        values = rows[key].dropna()
+        if key == "data.n_train" or pd.isna(best[key]) or not is_numeric(values) or values.nunique() < 2:
             continue
-        if best[key] == rows[key].max():
+        if best[key] == values.max():
             ends.append(f"{wording.settings(best, [key])} is the largest tried")
-        elif best[key] == rows[key].min() and best[key] > LEAST_VALUES.get(key, 0):
+        elif best[key] == values.min() and best[key] > LEAST_VALUES.get(key, 0):
             ends.append(f"{wording.settings(best, [key])} is the smallest tried")
     if ends:
         yield f"The winner is at the edge of its grid: {'; '.join(ends)}. A better value may lie beyond."

@@ -76,16 +76,22 @@ def _along_numbers(rows: pd.DataFrame, key: str, column: str) -> Axes:
     axes.plot(x[~lost], mean[~lost], "o", color=colour, markersize=5 if few else 2.5)
     axes.plot(x[lost], mean[lost], "o", color=colour, markerfacecolor="white")
     gone = x[np.isnan(mean)]  # These have no score, so they sit on the axis.
-    axes.plot(
-        gone, 0 * gone + 0.03, "o", color=canvas.COLOURS[1], mfc="white", transform=axes.get_xaxis_transform()
-    )
-    canvas.logarithmic(axes, "x", x.min(), x.max())
+    on_axis = axes.get_xaxis_transform()
+    axes.plot(gone, 0 * gone + 0.03, "o", color=canvas.COLOURS[1], mfc="white", transform=on_axis)
+    if x.min() > 0 and _bunching(np.log(x)) <= _bunching(x):
+        canvas.logarithmic(axes, "x", x.min(), x.max())
     if not column.endswith("accuracy"):
         canvas.logarithmic(axes, "y", np.nanmin(mean), np.nanmax(mean))
     place = np.log(x) if axes.get_xscale() == "log" else x
     if len(x) > 1 and np.diff(place).min() > np.ptp(place) / 7:
         axes.set_xticks(x)
     return axes
+
+
+def _bunching(places: np.ndarray) -> float:
+    """How unevenly sorted places cover their range. It tells which scale a key's values were chosen on."""
+    gaps = np.diff(places) / (np.ptp(places) or 1)
+    return float(gaps @ gaps)
 
 
 def _along_names(rows: pd.DataFrame, key: str, column: str) -> Axes:
@@ -98,10 +104,9 @@ def _along_names(rows: pd.DataFrame, key: str, column: str) -> Axes:
     axes.hlines(y, low, high, colour, linewidth=1.2, alpha=0.8)
     axes.plot(mean[~lost], y[~lost], "o", color=colour, markersize=5)
     axes.plot(mean[lost], y[lost], "o", color=colour, markerfacecolor="white")
+    on_axis = axes.get_yaxis_transform()
     for row in y[np.isnan(mean)]:
-        axes.text(
-            0.02, row, "did not train", color=canvas.FAINT, va="center", transform=axes.get_yaxis_transform()
-        )
+        axes.text(0.02, row, "did not train", color=canvas.FAINT, va="center", transform=on_axis)
     axes.set_yticks(y, names)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     return axes

@@ -60,6 +60,9 @@ _DATA_SCOPES = {
     "data.seed": "nothing about these rows is drawn at random",
 }
 
+# These change what a reported loss means. Label smoothing does not, because reported losses leave it out.
+LOSS_KEYS = ("train.loss", "train.class_weight", "train.rule", "model.output_activation")
+
 # Null switches these off. Every other key in SCOPES needs a value wherever it applies.
 _MAY_BE_OFF = {"model.dropout", "train.label_smoothing", "train.class_weight", "train.patience"}
 
@@ -116,6 +119,17 @@ def check_asked(asked: Iterable[str], configs: Iterable[Config]) -> None:
         kinds_of_data.add(config.data.name)
     for key in sorted(idle):
         raise InputError(f"{key} applies to no trial: {_why_idle(key, kinds_of_data)}.")
+
+
+def check_same_loss(configs: Iterable[Config]) -> None:
+    """Refuse to rank on a loss that means different things to the configurations."""
+    rows = [flatten(config) for config in set(configs)]
+    for key in LOSS_KEYS:
+        if len({row[key] for row in rows}) > 1:
+            raise InputError(
+                f"rank_by=loss cannot compare these configurations: {key} varies, and changes what loss "
+                "means. Leave rank_by unset, or choose a score such as accuracy or rmse."
+            )
 
 
 def _why_idle(key: str, kinds_of_data: set[str]) -> str:

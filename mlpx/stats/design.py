@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-# Label smoothing is not among these, because reported losses leave it out.
-LOSS_KEYS = ("train.loss", "train.class_weight", "train.rule", "model.output_activation")
+from mlpx.rules import LOSS_KEYS
 
 
 @dataclass(frozen=True)

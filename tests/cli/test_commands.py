@@ -43,6 +43,23 @@ def test_cfg_prints_the_configuration_and_writes_nothing(tmp_path, capsys):
     assert "hydra" not in shown and not any(tmp_path.iterdir())
 
 
+def test_info_shows_the_preset_that_training_would_use(tmp_path):
+    (tmp_path / "mine.yaml").write_text("data: iris")
+    command = [sys.executable, "-m", "mlpx", "--info", "defaults", "experiment=mine.yaml", "optim.lr=0.1"]
+    shown = subprocess.check_output(command, text=True)  # Hydra's --info takes over the process's logging.
+    assert "preset/tables" in shown and "optim/adamw" in shown and "preset/small" not in shown
+
+
+def test_a_terminal_that_shows_only_ascii_gets_escapes_not_a_crash(tmp_path):
+    (tmp_path / "t.csv").write_text(
+        "x,y\n" + "".join(f"{i % 7}.5,{'猫犬'[i % 2]}\n" for i in range(60)), "utf-8"
+    )
+    command = [sys.executable, "-m", "mlpx", "data=table", "data.path=t.csv", "data.target=y", "seed=0,1"]
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run([*command, "report=false"], env=os.environ | locale, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"") and rb"\u732b" in done.stdout
+
+
 def test_config_name_picks_a_file_from_the_users_folder(tmp_path, capsys):
     (tmp_path / "quick.yaml").write_text("train.epochs: 3")
     assert main(["-cd", ".", "-cn", "quick", "--cfg", "job", "--package", "train"]) == 0

@@ -20,6 +20,10 @@ def test_the_defaults_learn_the_tutorials_task(run):
     assert run("-m", "seed=range(20)")["test_accuracy_mean"].item() >= 0.97
 
 
+def test_the_defaults_learn_every_shape(run):
+    assert run("data=moons,circles,spirals,xor", "seed=range(3)")["test_accuracy_mean"].min() > 0.92
+
+
 def test_the_tutorial_diverges_and_points_to_the_next_experiment(run, capsys):
     trials = run("experiment=tutorial", status=1, table="trials")
     assert trials["status"].item() == "diverged" and trials["test_accuracy"].isna().all()
@@ -29,12 +33,8 @@ def test_the_tutorial_diverges_and_points_to_the_next_experiment(run, capsys):
 def test_backpropagation_beats_the_sigmoid_repair_and_the_published_rule_diverges(run):
     summary = run("experiment=learning_rules", "seed=range(4)").set_index("case")
     assert list(summary.index) == ["backprop", "sigmoid", "published"]
-    assert (
-        0.8
-        < summary.at["sigmoid", "test_accuracy_mean"]
-        < 0.95
-        < summary.at["backprop", "test_accuracy_mean"]
-    )
+    accuracy = summary["test_accuracy_mean"]
+    assert 0.8 < accuracy["sigmoid"] < 0.95 < accuracy["backprop"]
     assert summary.at["published", "n_diverged"] == 4
 
 

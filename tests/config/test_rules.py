@@ -1,13 +1,9 @@
 """What can be trained, and which keys apply."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from mlpx import rules
 from mlpx.errors import InputError
-from mlpx.rules.values import KINDS
 from mlpx.spec.keys import flatten
 from tests.support import make_config
 
@@ -95,8 +91,3 @@ def test_settings_for_classes_are_refused_in_regression(changes):
 def test_a_stored_configuration_is_validated_like_a_typed_one(changes, message):
     with pytest.raises(InputError, match=message):
         rules.validate(config_with(changes))
-
-
-def test_the_manual_describes_every_key():
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text("utf-8")
-    assert set(KINDS) <= set(re.findall(r"`([\w.]+)`", page))

@@ -58,6 +58,21 @@ def test_real_data_brings_defaults_that_yield_to_overrides():
     assert sgd[0] > 5 * adamw[0] and (sgd[1], adamw[1]) == (0.0, 0.01)
 
 
+@pytest.mark.parametrize("sweep", ["train.loss=mse,cross_entropy", "train.class_weight=null,balanced"])
+def test_ranking_on_a_loss_whose_meaning_varies_is_refused(sweep):
+    with pytest.raises(InputError, match=f"rank_by=loss .* {sweep.partition('=')[0]} varies"):
+        plan(["rank_by=loss", sweep])
+    assert plan(["rank_by=loss", "train.label_smoothing=0,0.1"]).options.rank_by == "loss"
+
+
+def test_the_preset_follows_the_data_unless_a_command_or_a_file_chooses_it(tmp_path):
+    assert table("data=linear,xor,iris", "model.hidden") == [((4, 5, 4),), ((32, 32),), ((128, 128),)]
+    assert table("data=iris preset=shapes", "model.hidden") == [((32, 32),)]
+    for text, hidden in ("data: iris", (128, 128)), ("data: iris\npreset: small", (4, 5, 4)):
+        (tmp_path / "config.yaml").write_text(text)
+        assert plan([], tmp_path).trials[0].config.model.hidden == hidden
+
+
 def test_a_default_that_does_not_apply_is_blanked_not_refused():
     assert table("data=iris model.hidden=[]", "model.dropout", "model.activation") == [(None, None)]
 
@@ -72,11 +87,9 @@ def test_patching_equals_real_composition():
     axes = {"optim": ["sgd", "adamw"], "optim.lr": ["1", "1e-3"], "+vars.w": ["8", "${train.epochs}"]}
     patched = plan([*fixed, *(f"{key}={','.join(values)}" for key, values in axes.items())]).trials
     with session(Files.find()):
-        points = (
-            [f"{key}={value}" for key, value in zip(axes, row, strict=True)]
-            for row in product(*axes.values())
-        )
-        trees = [hydra.compose("config", fixed + point, return_hydra_config=True) for point in points]
+        points = product(*([f"{key}={value}" for value in values] for key, values in axes.items()))
+        lines = [["preset=shapes", *fixed, *point] for point in points]
+        trees = [hydra.compose("config", each, return_hydra_config=True) for each in lines]
         composed = [configure(Composition(tree), {}, None) for tree in trees]
     assert [repr(trial.config) for trial in patched] == list(map(repr, composed))
     assert (composed[-1].model.hidden, composed[-1].optim.weight_decay) == ((7, 3), 0.001)

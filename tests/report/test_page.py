@@ -12,6 +12,7 @@ from mlpx import report
 from mlpx.errors import InputError
 from tests.report.studies import around, averaged, contents, make_study, rates
 
+BROWSER = shutil.which("google-chrome") or shutil.which("chromium")
 LABELS = ["<script>", "$x$", "=1+1", "a_b|c", "猫と犬", r"[\x]&{#}%~^"]
 
 
@@ -55,6 +56,20 @@ def test_a_figure_has_a_pdf_unless_its_font_lacks_a_label(labelled):
     assert not (labelled.path / "figures/confusion.pdf").exists()
 
 
+def test_a_pdf_embeds_truetype_fonts_since_journals_refuse_type_3(labelled):
+    pdf = (labelled.path / "figures/effect-optim.lr.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_a_keys_axis_has_the_scale_that_its_values_were_drawn_on(tmp_path):
+    draws = np.random.default_rng(0).random((30, 2))
+    grid = [({"model.dropout": a / 2, "optim.lr": 1e-4**b}, [0.9]) for a, b in draws]
+    study = make_study(tmp_path, grid)
+    report.write(study)
+    assert {"0.2", "0.4"} <= set(figure_text(study, "effect-model.dropout"))
+    assert {"0.001", "0.01", "0.1"} <= set(figure_text(study, "effect-optim.lr"))
+
+
 def test_labels_stay_text_in_markdown(labelled):
     rendered = MarkdownIt().enable("table").render((labelled.path / "tables/ranking.md").read_text("utf-8"))
     assert set(LABELS) <= {html.unescape(cell) for cell in re.findall("<td[^>]*>([^<]*)</td>", rendered)}
@@ -67,13 +82,13 @@ def test_labels_stay_text_in_latex(labelled):
     assert r"[\textbackslash{}x]\&\{\#\}\%\textasciitilde{}\textasciicircum{}" in latex
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="There is no chromium on PATH.")
+@pytest.mark.skipif(not BROWSER, reason="There is no Chrome or Chromium on PATH.")
 def test_in_a_browser_the_page_is_offline_fits_a_phone_and_shows_labels_as_text(labelled):
     from playwright.sync_api import sync_playwright
 
     address = (labelled.path / "report.html").as_uri()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=BROWSER).new_page()
         requests, complaints = [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
@@ -111,6 +126,12 @@ def test_the_users_matplotlib_settings_change_nothing(tmp_path):
     before = contents(report.write(study).parent)
     with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "red"}):
         assert contents(report.write(study).parent) == before
+
+
+def test_drawing_adds_nothing_to_a_callers_log(tmp_path, caplog):
+    with caplog.at_level("INFO"):
+        report.write(make_study(tmp_path, [({}, [0.9])]))
+    assert not [record for record in caplog.records if record.name.startswith("fontTools")]
 
 
 def test_only_our_own_stale_figures_are_removed(tmp_path):

@@ -1,0 +1,91 @@
+"""The manual's commands run as printed, it names every key, and its links lead somewhere."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mlpx import config
+from mlpx.cli import main, subcommands
+from mlpx.rules.values import KINDS
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    path.relative_to(ROOT).as_posix(): path.read_text("utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+}
+NEEDS_HARDWARE = {"device=cuda", "executor=ray"}
+
+# What is appended to a command that would take seconds, by the word that makes it so.
+SHRINK = {
+    "experiment=tabular": ["train.epochs=2", "seed=0", "report=false"],
+    "search=tpe": ["search.trials=4", "search.batch=2", "train.epochs=2", "report=false"],
+    "data=moons": ["train.epochs=5"],
+    "data=table": ["report=false"],
+    "experiment=learning_rules": ["report=false"],
+    "out=outputs/lr": ["report=false"],
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.S | re.M)
+
+
+def commands(page):
+    """The arguments of each `mlpx` command, and the exit status that its comment gives."""
+    for line in "".join(blocks(page, "bash")).replace("\\\n", "").splitlines():
+        if line.startswith("mlpx "):
+            yield shlex.split(line, comments=True)[1:], int("# exits with 1" in line)
+
+
+@pytest.fixture
+def in_users_folder(tmp_path, monkeypatch):
+    """A folder with the tables that the manual mentions."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    inputs = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 2)).round(2), columns=["mass", "length"])
+    inputs.assign(quality=5 + (inputs["mass"] > 0)).to_csv("wine.csv", index=False)
+    inputs.assign(species=np.where(inputs["mass"] > 0, "Gentoo", "Adelie")).to_csv("birds.csv", index=False)
+    inputs.head().to_csv("new.csv", index=False)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if any(commands(page))])
+def test_a_pages_commands_run_in_order(page, in_users_folder):
+    for words, status in commands(page):
+        if NEEDS_HARDWARE.intersection(words):
+            assert config.plan(words).trials  # Validated, but never started.
+            continue
+        trains = not subcommands.is_named_in(words)
+        shrunk = [override for word in words for override in SHRINK.get(word, ()) if trains]
+        assert main([*words, *shrunk]) == status, words
+
+
+def test_the_example_files_for_a_users_own_folder_are_valid(tmp_path):
+    for name, text in zip(("experiment/mine", "data/sales"), blocks("docs/sweeps.md", "yaml"), strict=True):
+        path = tmp_path / f"{name}.yaml"
+        path.parent.mkdir()
+        path.write_text(text)
+    assert len(config.plan(["experiment=mine"], tmp_path).trials) == 25
+    assert config.plan(["data=sales"], tmp_path).trials[0].config.data.target == "revenue"
+
+
+def test_the_manual_describes_every_key():
+    assert set(KINDS) <= set(re.findall(r"`([\w.]+)`", PAGES["docs/configuration.md"]))
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_relative_links_lead_to_a_file_and_a_heading(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", PAGES[page], flags=re.S)
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
