@@ -43,9 +43,7 @@ def check(parser: Parser, words: list[str]) -> int:
 def report(parser: Parser, words: list[str]) -> int:
     """Rebuild a study's report from its tables. Nothing is trained."""
     _add_study(parser)
-    parser.add_argument(
-        "--by", metavar="KEY", help="compare one key's values, each at its best other settings"
-    )
+    parser.add_argument("--by", metavar="KEY", help="compare one key's values, each at its best")
     parser.add_argument("--metric", metavar="NAME", help="rank on this metric")
     arguments = parser.parse_args(words)
 
@@ -74,9 +72,7 @@ def predict(parser: Parser, words: list[str]) -> int:
     """Predict every row of a file like the one that the study was trained on."""
     _add_study(parser)
     parser.add_argument("file", type=as_typed, metavar="FILE", help="a table, or an .npy or .npz file")
-    parser.add_argument(
-        "-o", "--output", type=as_typed, metavar="FILE", help=".csv or .xlsx (default: print CSV)"
-    )
+    parser.add_argument("-o", "--output", type=as_typed, metavar="FILE", help=".csv or .xlsx; else printed")
     parser.add_argument("--trial", metavar="ID", help="use this trial alone, in place of the average")
     arguments, repeated = _parse_with_settings(parser, words)
 
@@ -91,9 +87,7 @@ def export(parser: Parser, words: list[str]) -> int:
     """Save one trained network, with the encoding of its inputs beside it."""
     _add_study(parser)
     parser.add_argument("--format", required=True, metavar="torch|numpy", help="what will load the weights")
-    parser.add_argument(
-        "-o", "--output", required=True, type=as_typed, metavar="FILE", help="the file to write"
-    )
+    parser.add_argument("-o", "--output", required=True, type=as_typed, metavar="FILE", help="where to write")
     parser.add_argument("--trial", metavar="ID", help="a trial from trials.csv (default: the best)")
     arguments, repeated = _parse_with_settings(parser, words)
 

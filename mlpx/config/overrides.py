@@ -107,7 +107,8 @@ def _read_text(key: str, text: str, files: Files) -> dict[str, Axis]:
     match value:
         case InputError():
             _check_key(key, files)
-            raise InputError(f"{key}={text} could not be read: {value}")
+            cure = f". Quote a nested interpolation: {key}='{text}'" if text.count("${") > 1 else ""
+            raise InputError(f"{key}={text} could not be read: {value}{cure}")
         case dict() if key in GROUPS or key == "vars":
             return read_grid({key: value}, files)
         case IntervalSweep():

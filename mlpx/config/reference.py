@@ -24,4 +24,4 @@ def key_lists(config_dir: str | Path | None) -> dict[str, str]:
 
 
 def _row(label: str, names: list[str]) -> str:
-    return fill(", ".join(names), 100, initial_indent=f"  {label:<13}", subsequent_indent=" " * 15)
+    return fill(", ".join(names), 80, initial_indent=f"  {label:<13}", subsequent_indent=" " * 15)

@@ -50,7 +50,7 @@ def _earlier_figures(page: Path, folder: Path) -> set[Path]:
 def _tables(standings: Standings) -> dict[str, str]:
     captioned = []
     for contest in standings.contests(DATA_SETS):
-        table = ranked_table(contest, TABLE_ROWS, contest.by)
+        table = ranked_table(contest, TABLE_ROWS, contest.by, brief=True)
         sentences = [f"{contest.name}."] if contest.name else []
         sentences += notes(contest)
         if table.omitted:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlpx.data.keys import used_keys
 from mlpx.report import wording
 from mlpx.report.cautions import cautions
 from mlpx.report.contest import Contest
@@ -112,7 +113,9 @@ def _coverage(contest: Contest) -> str:
     design = contest.study.design
     folds, repeats = (contest.trials[column].nunique() > 1 for column in ("fold", "repeat"))
     if not folds and not repeats:
-        return "Intervals cover the seeds, not the luck of the split: data.folds or data.repeats adds that."
+        keys = [f"data.{name}" for name in ("folds", "repeats") if name in used_keys(contest.config["data"])]
+        remedy = f": {' or '.join(keys)} adds that" if keys else ""
+        return f"Intervals cover the seeds, not the luck of the split{remedy}."
     if not folds and design.independent_repeats:
         return "Intervals cover the seeds and fresh draws of the generated rows."
     if not repeats and design.val_folds:

@@ -1,7 +1,7 @@
 """The ranked table as cells of text, and those cells as Markdown and LaTeX."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -156,12 +156,24 @@ def to_latex(table: Table, caption: str) -> str:
     def escape(text: str) -> str:
         return text.translate(str.maketrans(LATEX))
 
-    def line(cells: Sequence[str]) -> str:
-        # Without the braces, a row that begins with [ or * would be read as part of the \\ before it.
-        return re.sub(r"^(?=[\[*])", "{}", " & ".join(map(escape, cells))) + r" \\"
+    def title(column: Column) -> str:
+        """A title wider than its cells is stacked, so that the table fits a page."""
+        words = re.split(r" |(?<=\.)", column.title)
+        if len(words) == 1 or len(column.title) <= max(map(len, column.cells)):
+            return escape(column.title)
+        stack = r"\\".join(map(escape, words))
+        return rf"\shortstack[{_side(column)}]{{\strut {stack}\strut}}"
 
-    alignment = "".join("r" if column.role == "number" else "l" for column in table.columns)
+    def line(cells: Iterable[str]) -> str:
+        # Without the braces, a row that begins with [ or * would be read as part of the \\ before it.
+        return re.sub(r"^(?=[\[*])", "{}", " & ".join(cells)) + r" \\"
+
     lines = [r"\begin{table}", r"\centering", rf"\caption{{{escape(caption)}}}"]
-    lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\hline"]
-    lines += [line([column.title for column in table.columns]), r"\hline", *map(line, table.rows)]
+    lines += [r"\small\setlength{\tabcolsep}{4pt}"]
+    lines += [rf"\begin{{tabular}}{{{''.join(map(_side, table.columns))}}}", r"\hline"]
+    lines += [line(map(title, table.columns)), r"\hline", *(line(map(escape, row)) for row in table.rows)]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _side(column: Column) -> str:
+    return "r" if column.role == "number" else "l"

@@ -32,9 +32,8 @@ def show(study: Study, console: Console, by: str | None = None, metric: str | No
         for contest in standings.contests(DATA_SETS):
             console.print(Group(*_paragraphs(contest, console, rows)))
     files = "  ".join(name for name in FILES if (study.path / name).exists())
-    console.print(
-        Text.assemble(f"\nSaved in {wording.plain(study.path)}\n  ", (files, "dim")), soft_wrap=True
-    )
+    saved = Text.assemble(f"\nSaved in {wording.plain(study.path)}\n  ", (files, "dim"))
+    console.print(saved, soft_wrap=True)
 
 
 def _overview(standings: Standings, console: Console) -> Iterator[RenderableType]:

@@ -26,7 +26,7 @@ def test_help_leads_with_examples_and_lists_the_users_files(tmp_path, capsys):
     (tmp_path / "experiment" / "mine.yaml").touch()
     assert main(["--help", "--config-dir", "."]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[2] == "Examples" and len(lines) < 60
+    assert lines[2] == "Examples" and len(lines) < 60 and max(map(len, lines)) <= 80
     assert any("learning_rules, mine" in line for line in lines)
 
 

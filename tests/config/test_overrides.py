@@ -72,6 +72,7 @@ def test_a_value_is_read_as_typed(line, values):
         ("experiment=tutorail", "Did you mean 'tutorial'"),
         ("experiment=nowhere/mine.yaml", "does not exist"),
         ("model.activation=ReLU", "Did you mean 'relu'"),
+        ("optim.lr=${oc.decode:${oc.env:LR}}", "Quote a nested interpolation"),
         ("rank_by=acuracy", "Did you mean 'accuracy'"),
         ("model.hidden=64,64", r"Write model.hidden=\[64,64\]"),
         ("model.hidden=[4.5]", "whole number"),

@@ -82,6 +82,13 @@ def test_labels_stay_text_in_latex(labelled):
     assert r"[\textbackslash{}x]\&\{\#\}\%\textasciitilde{}\textasciicircum{}" in latex
 
 
+def test_the_latex_table_stacks_long_titles_and_lets_a_case_stand_for_its_keys(tmp_path):
+    grid = [({"case": name, "optim.lr": lr}, around(lr)) for name, lr in (("slow", 0.7), ("fast", 0.9))]
+    report.write(make_study(tmp_path, grid))
+    latex = (tmp_path / "tables/ranking.tex").read_text("utf-8")
+    assert r"validation\\accuracy" in latex and "optim." not in latex
+
+
 @pytest.mark.skipif(not BROWSER, reason="There is no Chrome or Chromium on PATH.")
 def test_in_a_browser_the_page_is_offline_fits_a_phone_and_shows_labels_as_text(labelled):
     from playwright.sync_api import sync_playwright

@@ -123,6 +123,18 @@ def test_the_summary_says_what_an_interval_covers(tmp_path, unit, design, covers
     assert covers in said(make_study(tmp_path, rates(0.9), unit=unit, design=design))
 
 
+@pytest.mark.parametrize(
+    ("data", "ending"),
+    [
+        ("arrays", "split."),
+        ("moons", "split: data.repeats adds"),
+        ("iris", "split: data.folds or data.repeats"),
+    ],
+)
+def test_the_summary_suggests_only_keys_that_its_data_has(tmp_path, data, ending):
+    assert f"not the luck of the {ending}" in said(make_study(tmp_path, rates(0.9), config={"data": data}))
+
+
 def test_each_data_set_has_a_finding_of_its_own(tmp_path):
     grid = [("iris", "sgd", 0.9), ("iris", "adam", 0.8), ("wine", "sgd", 0.6), ("wine", "adam", 0.7)]
     text = said(make_study(tmp_path, [({"data": data, "optim": name}, around(s)) for data, name, s in grid]))
