@@ -14,10 +14,15 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 
 
+def versions_by_name(lines):
+    """Of the requirements that apply to this Python."""
+    applying = (each for each in map(Requirement, lines) if not each.marker or each.marker.evaluate())
+    return {canonicalize_name(each.name): each.specifier for each in applying}
+
+
 def declared(*extras):
-    lists = PROJECT["dependencies"], *(PROJECT["optional-dependencies"][extra] for extra in extras)
-    requirements = (Requirement(line) for lines in lists for line in lines)
-    return {canonicalize_name(each.name): each.specifier for each in requirements}
+    optional = [line for extra in extras for line in PROJECT["optional-dependencies"][extra]]
+    return versions_by_name(PROJECT["dependencies"] + optional)
 
 
 def imported_by(path):
@@ -37,7 +42,7 @@ def test_mlpx_declares_the_libraries_that_it_imports_and_no_others():
 
 def test_every_declared_library_is_pinned_within_its_range():
     lines = (ROOT / "constraints.txt").read_text("utf-8").splitlines()
-    pins = (line.split("==") for line in lines if "==" in line and not line.startswith("#"))
-    pinned = {canonicalize_name(name): version for name, version in pins}
+    pinned = versions_by_name(line for line in lines if line and not line.startswith("#"))
     for name, allowed in declared(*PROJECT["optional-dependencies"]).items():
-        assert pinned[name] in allowed, name
+        (pin,) = pinned[name]
+        assert pin.operator == "==" and pin.version in allowed, name
