@@ -13,7 +13,8 @@ from mlpx.data.features import Categories, Labels, Numbers
 from mlpx.data.limits import check_size
 from mlpx.errors import InputError
 
-BLOCK_CELLS = 1 << 19  # Rows are encoded in blocks that stay in the processor's cache.
+BLOCK_ROWS = 4100  # Encoded at once. Not a power of two, whose strides would collide in the cache.
+BLOCK_CELLS = 1 << 24
 
 Columns = Mapping[str, np.ndarray | Labels]
 Raw = Columns | np.ndarray
@@ -64,11 +65,14 @@ class Encoding:
         rows = np.arange(len(columns[0][1])) if rows is None else rows
         check_size("The encoded table", len(rows), len(self.input_names))
         x = np.empty((len(rows), len(self.input_names)), np.float32)
-        step = max(1024, BLOCK_CELLS // x.shape[1])
+        step = min(BLOCK_ROWS, BLOCK_CELLS // x.shape[1])
+        by_input = np.empty((x.shape[1], min(step, len(rows))), np.float32)
         for start in range(0, len(rows), step):
             block = rows[start : start + step]
-            inputs = [one for feature, values in columns for one in feature.apply(values[block])]
-            x[start : start + step] = np.array(inputs, np.float32).T
+            inputs = (one for feature, values in columns for one in feature.apply(values[block]))
+            for index, one in enumerate(inputs):
+                by_input[index, : len(block)] = one
+            x[start : start + step] = by_input[:, : len(block)].T
         return x
 
     def to_json(self) -> dict[str, Any]:

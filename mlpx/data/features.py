@@ -11,6 +11,7 @@ STANDARD_CLIP = 5.0  # In standard deviations.
 ROBUST_CLIP = 3.0  # In interquartile ranges.
 QUANTILE_KNOTS = 64
 MOST_BINS = 384  # Of `piecewise`, over all the columns, so that a wide table stays quick to train.
+BIN_HEIGHTS = [0.0, 1.0]  # A bin's input at its two edges.
 DATE_PERIODS = (365.25, 7.0, 1.0)  # In days.
 
 Curve = tuple[list[float], list[float]]
@@ -72,9 +73,20 @@ class Numbers:
         gaps = np.isnan(values) | (values == (np.nan if self.far_value is None else self.far_value))
         values = np.where(gaps, self.fill, values)
         inputs = [] if self.scale is None else [smooth_clip(values - self.fill, self.scale)]
-        inputs += [np.interp(values, *curve) for curve in self.curves]
+        inputs += interpolate(values, self.curves)
         inputs += [wave(2 * np.pi * values / period) for period in self.periods for wave in (np.sin, np.cos)]
         return inputs + [gaps] * self.flag
+
+
+def interpolate(values: np.ndarray, curves: list[Curve]) -> list[np.ndarray]:
+    """Each curve's height at the values. Bins, of which there are many, are done all at once."""
+    if not curves or any(heights != BIN_HEIGHTS for _, heights in curves):
+        return [np.interp(values, *curve) for curve in curves]
+    low, high = np.array([edges for edges, _ in curves]).T[..., None]
+    rises = np.clip(values, low, high)
+    rises -= low
+    rises /= high - low
+    return list(rises)
 
 
 def smooth_clip(offset: np.ndarray, scale: float) -> np.ndarray:
@@ -149,7 +161,7 @@ def _curves(ordered: np.ndarray, method: str, bins: int) -> list[Curve]:
     if method == "piecewise":
         # Gorishniy et al. (2022): an input per bin, rising from 0 to 1 across it.
         edges = np.unique(quantiles(ordered, np.linspace(0, 1, bins + 1))).tolist()
-        return [(edges[i : i + 2], [0.0, 1.0]) for i in range(len(edges) - 1)] if len(edges) > 2 else []
+        return [(edges[i : i + 2], BIN_HEIGHTS) for i in range(len(edges) - 1)] if len(edges) > 2 else []
     return []
 
 

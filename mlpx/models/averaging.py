@@ -11,7 +11,6 @@ from mlpx.models.held_out import Fit, HeldOut, Shares, by_split, hold_out
 from mlpx.models.member import Member
 from mlpx.models.selection import select
 from mlpx.spec.keys import flatten
-from mlpx.stats.design import number_groups
 from mlpx.study import Study
 from mlpx.study.columns import cell
 
@@ -20,20 +19,15 @@ PICTURED = 16  # Data sets that get pictures, which is more than a report has ro
 
 def average(study: Study, fit: Fit, method: str) -> list[dict[str, Any]]:
     """Plain data, with an entry for each data set that has trials to average."""
-    averages: list[dict[str, Any]] = []
-    for _, summary in study.summary.groupby(number_groups(study.summary, study.design.data_keys)):
-        if members := select(study, fit, summary, method):
-            averages.append(assess(study, fit, members, pictured=len(averages) < PICTURED))
-    return averages
+    selected = enumerate(select(study, fit, method))
+    return [assess(study, fit, members, pictured=number < PICTURED) for number, members in selected]
 
 
 def assess(study: Study, fit: Fit, members: Shares, pictured: bool) -> dict[str, Any]:
     """Score the average on the test rows, and gather its pictures."""
-    first = next(iter(members))
-    trial = study.trial(first)
-    settings = flatten(trial.config)
+    settings = flatten(study.trial(next(iter(members))).config)
     test = hold_out(study, fit, [members], "test")
-    dataset = fit.source(first).dataset(trial.fold, trial.repeat)
+    dataset = test.dataset
     found: dict[str, Any] = {
         "where": {key: cell(settings[key]) for key in study.design.data_keys},
         "members": members,

@@ -8,6 +8,7 @@ import numpy as np
 
 from mlpx.backends.results import Arrays
 from mlpx.data import Source
+from mlpx.data.dataset import Dataset
 from mlpx.models.estimates import estimate
 from mlpx.study import Study
 
@@ -31,10 +32,14 @@ class Split(NamedTuple):
 
 
 class HeldOut(NamedTuple):
-    """Targets (N,), and A averages' estimates for them (A, N, O), NaN where no member held the row out."""
+    """Targets (N,), and A averages' estimates for them (A, N, O), NaN where no member held the row out.
+
+    `dataset` is the first member's.
+    """
 
     y: np.ndarray
     estimates: np.ndarray
+    dataset: Dataset
 
 
 def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> HeldOut:
@@ -46,18 +51,21 @@ def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> H
     y = np.zeros(len(rows), dtype=np.intp if classes else np.float64)
     sums = np.zeros((len(averages), len(rows), len(classes) or 1))
     totals = np.zeros((len(averages), len(rows), 1))
+    first = None
     for split, members in splits.items():
-        if not len(numbers[split]):
-            continue
         dataset, at = split.source.dataset(split.fold, split.repeat), rows.searchsorted(numbers[split])
+        first = first or dataset
+        if not len(at):
+            continue
         x, y[at] = dataset.parts[part]
         weights = fit.weights([trial for _, trial in members])
         for number, trial in members:
             share = averages[number][trial]
             sums[number, at] += share * estimate(study.trial(trial).config, weights[trial], x, dataset)
             totals[number, at] += share
+    assert first is not None
     with np.errstate(invalid="ignore"):
-        return HeldOut(y, np.divide(sums, totals, out=sums))
+        return HeldOut(y, np.divide(sums, totals, out=sums), first)
 
 
 def by_split(study: Study, fit: Fit, averages: Sequence[Shares]) -> dict[Split, list[tuple[int, str]]]:

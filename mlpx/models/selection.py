@@ -1,13 +1,15 @@
 """Which trials to average, and in what shares. Only validation rows have a say."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import compress, zip_longest
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mlpx import stats
 from mlpx.models.held_out import Fit, Shares, hold_out
+from mlpx.stats.design import number_groups
 from mlpx.study import Study
 
 MEMBERS = 32  # The most trials taken from one configuration.
@@ -15,23 +17,37 @@ CANDIDATES = 16  # `greedy` chooses among this many of the best-ranked configura
 ROUNDS = 32  # and adds one of them to the average this many times.
 
 
-def select(study: Study, fit: Fit, summary: pd.DataFrame, method: str) -> Shares:
-    """The members for one data set, given its rows of the summary. Empty if nothing can be chosen."""
-    ranked = 1 if len(summary) == 1 else summary["rank"].count()  # Ranked rows come first.
-    leaders = (summary.iloc[row] for row in range(min(ranked, CANDIDATES if method == "greedy" else 1)))
-    candidates = [equal_shares(stats.members(study.trials, row, study.design)) for row in leaders]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else {}
-    return mix(study, fit, candidates)
+def select(study: Study, fit: Fit, method: str) -> Iterator[Shares]:
+    """The members for each data set in which something can be chosen."""
+    summary, trials = study.summary, _trials_by_row(study)
+    ranked = summary["rank"].notna().to_numpy()
+    data_sets = defaultdict(list)
+    for row, data_set in enumerate(number_groups(summary, study.design.data_keys)):
+        data_sets[data_set].append(row)
+    for rows in data_sets.values():
+        leaders = [row for row in rows if ranked[row] or len(rows) == 1]  # The best come first.
+        candidates = [equal_shares(trials[row]) for row in leaders[: CANDIDATES if method == "greedy" else 1]]
+        if any(candidates):
+            yield mix(study, fit, candidates) if len(candidates) > 1 else candidates[0]
 
 
-def equal_shares(trials: pd.DataFrame) -> Shares:
+def _trials_by_row(study: Study) -> dict[int, list[Any]]:
+    """The trials behind each row of the summary."""
+    keys = [key for key in study.design.keys if key in study.summary]
+    rows = number_groups(pd.concat([study.summary[keys], study.trials[keys]]), keys)[len(study.summary) :]
+    trials = study.trials[["trial", "status", "repeat", "fold"]].itertuples(index=False)
+    found = defaultdict(list)
+    for row, trial in zip(rows.tolist(), trials, strict=True):
+        found[row].append(trial)
+    return found
+
+
+def equal_shares(trials: Iterable[Any]) -> Shares:
     """One configuration's trials that trained, up to `MEMBERS`. Each split gives its first seed in turn."""
     splits = defaultdict(list)
-    columns = (trials[name].tolist() for name in ("trial", "status", "repeat", "fold"))
-    for trial, status, *split in zip(*columns, strict=True):
-        if status == "ok":
-            splits[tuple(split)].append(trial)
+    for row in trials:
+        if row.status == "ok":
+            splits[row.repeat, row.fold].append(row.trial)
     chosen = [trial for turn in zip_longest(*splits.values()) for trial in turn if trial][:MEMBERS]
     return {trial: 1 / len(chosen) for trial in chosen}
 
@@ -55,7 +71,7 @@ def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> np.ndarray:
 
     A candidate that lacks some of those rows, say because one of its folds diverged, has NaN there.
     """
-    y, estimates = hold_out(study, fit, candidates, "val")
+    y, estimates, _ = hold_out(study, fit, candidates, "val")
     if estimates.shape[-1] > 1:
         estimates[:, np.arange(len(y)), y] -= 1
     else:

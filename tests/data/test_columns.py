@@ -107,6 +107,19 @@ def test_rows_with_no_target_are_left_out_and_counted(tmp_path, target, gap):
     assert source.digest == in_memory(FRAME.drop([3, 8]), target=target).digest
 
 
+def test_rising_numbers_in_any_column_of_a_file_sorted_by_class_are_left_out():
+    rising = {"customer": 5000 + np.arange(60) ** 2, "patient": np.arange(60) // 2}
+    frame = sample().sort_values("label").assign(**rising)
+    assert [roles(in_memory(frame))[name] for name in rising] == ["left out"] * 2
+    assert roles(in_memory(frame, keep=["customer"]))["customer"] == "number"
+    assert roles(in_memory(sample().assign(**rising)))["customer"] == "number"
+
+
+def test_numbers_with_a_unit_are_named():
+    source = in_memory(sample().assign(mass=[f"{row % 15}.5 kg" for row in range(60)]))
+    assert "with a unit, taken as text: 'mass'" in notes(source)
+
+
 def test_the_task_that_whole_numbers_were_taken_for_is_said():
     frame = FRAME.assign(label=[3, 4, 5, 6] * 15)
     assert in_memory(frame).task == "classification" and "data.task=regression" in notes(in_memory(frame))

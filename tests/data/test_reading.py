@@ -28,6 +28,8 @@ FORMS = {
     "decimal commas": EUROPEAN,
     "quoted decimal commas": text_of(FRAME.map(lambda cell: str(cell).replace(".", ","))),
     "thousands": text_of(FRAME.assign(price=FRAME.price.map("${:,.2f}".format))),
+    "currency codes": text_of(FRAME.assign(price=FRAME.price.map("CHF {:,.2f}".format))),
+    "currency words": text_of(FRAME.assign(price=FRAME.price.map("{} zł".format)), ";").replace(".", ","),
     "thin thousands": text_of(FRAME.assign(price=[f"{v:,}".replace(",", "\u202f") for v in FRAME.price])),
     "accountants' minus": text_of(FRAME.assign(delta=[f"({-v})" if v < 0 else v for v in FRAME.delta])),
     "trailing minus": text_of(FRAME.assign(delta=[f"{-v}-" if v < 0 else v for v in FRAME.delta])),

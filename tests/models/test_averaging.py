@@ -33,7 +33,7 @@ def test_members_are_capped_and_cover_the_splits_evenly(train, birds):
 
 def test_trials_that_did_not_train_are_no_members():
     trials = pd.DataFrame({"trial": list("abc"), "status": ["ok", "diverged", "ok"], "seed": range(3)})
-    assert selection.equal_shares(trials.assign(fold=0, repeat=0)) == {"a": 0.5, "c": 0.5}
+    assert selection.equal_shares(trials.assign(fold=0, repeat=0).itertuples()) == {"a": 0.5, "c": 0.5}
 
 
 def test_the_average_scores_what_predict_scores_on_the_test_rows(study, birds):

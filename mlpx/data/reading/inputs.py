@@ -23,6 +23,7 @@ ID_REASON = "an id, an index or free text; data.keep uses it"
 COPY = "Nearly a copy of the target: {}. Use data.drop for what is not known in advance."
 FAR = "Far-out values, kept out of the scaling and marked by an input of their own: {}."
 MIXED = "Numbers mixed with words, taken as categories: {}. For numbers use data.numeric."
+UNIT = "Numbers with a unit, taken as text: {}. To use them as numbers, remove the unit from the cells."
 SPELT = "Spellings taken as one category: {}. To keep upper and lower case apart set data.ignore_case=false."
 
 
@@ -57,7 +58,7 @@ class InputFinder:
                 role, note = "left out", left_out[name]
                 self._check_order(name)
             else:
-                role, note = self._consider(name, first=name == names[0])
+                role, note = self._consider(name, name == names[0], y, classes)
             self.account.columns.append({"name": name, "role": role, "note": note})
         for name, column in self.found.columns.items():
             if roles.copies_target(column, y, classes):
@@ -65,14 +66,17 @@ class InputFinder:
         self._sum_up()
         return self.found
 
-    def _consider(self, name: str, first: bool) -> tuple[str, str]:
+    def _consider(self, name: str, first: bool, y: np.ndarray, classes: int) -> tuple[str, str]:
         """Take a column as an input if it is fit to be one. Gives its role and a note."""
         kind, column = self._parse(name)
         if roles.is_constant(column):
             return "left out", "empty or constant"
         insisted = name in (*self.chosen.keep, *self.chosen.categorical, *self.chosen.numeric)
-        if kind != "date" and not insisted and roles.is_identifier(name, first, column):
-            return "left out", ID_REASON
+        if kind != "date" and not insisted:
+            if roles.has_unit(column):
+                self._remarks[UNIT].append(repr(name))
+            if roles.is_identifier(name, first, column) or roles.follows_classes(column, y, classes):
+                return "left out", ID_REASON
         self.found.columns[name], self.found.kinds[name] = column, kind
         if isinstance(column, Labels):
             return kind, self._describe_categories(name, column)

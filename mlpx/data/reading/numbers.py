@@ -14,10 +14,13 @@ NO_CATEGORY = NO_ANSWER | {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\
 MISSING_WORDS = NO_CATEGORY | {"none", "-", "--", "–", "—", ".", ".."}  # Missing among numbers and dates.
 LARGEST = 1e100  # So that squares stay finite.
 
+CURRENCIES = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|CZK|HUF|zł|Kč|kr\.?|R\$"
+
 # What may surround or group the digits, and what is put in its place.
 DECORATIONS = (
     ("−", "-"),
-    (r"\s*[$€£¥₹%]\s*", ""),
+    (rf"^({CURRENCIES}) | ({CURRENCIES})$", ""),
+    (r"\s*[\p{Sc}%]\s*", ""),  # Sc is every currency sign.
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.+)-$", r"-\1"),
     (r"(\d)[ '’](\d{3})", r"\1\2"),

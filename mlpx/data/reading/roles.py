@@ -14,6 +14,7 @@ from mlpx.data.reading.numbers import parse_numbers
 ID_NAME = re.compile(
     r"(?i:(.*[ _.-])?id|idx|index|key|no\.?|#|row ?names?|row|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
 )
+WITH_UNIT = re.compile(r"-?\d[\d., ]*[^\d\s.,+-]{1,5}")
 ID_ROWS = 10  # Fewer rows cannot show that a column is an id.
 ID_SHARE = 0.95  # Of the rows, that must differ or be in order.
 COPY_ROWS = 20_000
@@ -65,8 +66,28 @@ def is_identifier(name: str, first: bool, column: np.ndarray | Labels) -> bool:
     counts_up = 2 * np.count_nonzero(steps == 1) > len(steps)
     dense = 2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct)
     shuffled = dense and len(distinct) >= max(2 * ID_ROWS, ID_SHARE * len(known))
-    runs_on = first and max(np.mean(steps > 0), np.mean(steps < 0)) >= ID_SHARE
+    runs_on = first and _one_way(steps)
     return bool(counts_up or shuffled or runs_on or ID_NAME.fullmatch(name))
+
+
+def follows_classes(column: np.ndarray | Labels, y: np.ndarray, classes: int) -> bool:
+    """Whether whole numbers run on through a file that is sorted by class, and so give the class away."""
+    if isinstance(column, Labels) or np.count_nonzero(y[1:] != y[:-1]) >= classes:
+        return False
+    known = column[~np.isnan(column)]
+    steps = np.diff(known)
+    steps = steps[steps != 0]
+    return len(steps) >= ID_ROWS * classes and (known == np.rint(known)).all() and _one_way(steps)
+
+
+def _one_way(steps: np.ndarray) -> bool:
+    return bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= ID_SHARE)
+
+
+def has_unit(column: np.ndarray | Labels) -> bool:
+    """Whether a column of text is many amounts with a unit, like 12 kg."""
+    levels = [level for level in column.levels if level] if isinstance(column, Labels) else []
+    return len(levels) >= ID_ROWS and all(map(WITH_UNIT.fullmatch, levels))
 
 
 def direction(days: np.ndarray) -> int:
