@@ -20,9 +20,8 @@ def differences(stored: Path, fresh: Path) -> list[str]:
             lines.append(f"{more:,} more rows differ.")
     except csv.Error as error:
         lines = [f"it is not a CSV file ({error})."]
-    return [
-        f"{stored.name}: {line}" for line in lines or ["its cells are the same, but saved in other bytes."]
-    ]
+    lines = lines or ["its cells are the same, but saved in other bytes."]
+    return [f"{stored.name}: {line}" for line in lines]
 
 
 def _rows(path: Path) -> Iterator[list[str]]:
@@ -48,9 +47,8 @@ def _compare(stored: Iterator[list[str]], fresh: Iterator[list[str]]) -> Iterato
 def _changes(header: Sequence[str], old: Sequence[str], new: Sequence[str]) -> str:
     if len(old) != len(new):
         return f"it has {len(old)} cells, not {len(new)}"
-    (name, was, now), *others = (
-        cells for cells in zip(header, old, new, strict=True) if cells[1] != cells[2]
-    )
+    changed = [(name, was, now) for name, was, now in zip(header, old, new, strict=True) if was != now]
+    (name, was, now), *others = changed
     more = f" (and {len(others)} more of its cells differ)" if others else ""
     return f"{name} is {was!r:.40}, and a fresh run gives {now!r}{more}"
 

@@ -66,13 +66,10 @@ class Fit:
                 raise InputError(f"Trial {job.ids[0]} failed when it was trained again: {results.error}")
             for row, trial_id in enumerate(job.ids):
                 if trial_id in ids:
-                    self._retrained[trial_id] = {
-                        name: np.array(array[row]) for name, array in results.weights.items()
-                    }
+                    weights = {name: np.array(array[row]) for name, array in results.weights.items()}
+                    self._retrained[trial_id] = weights
 
-        self._trainer.screen.say(
-            f"Training {len(ids):,} of the trials again, as their weights were not kept."
-        )
+        self._trainer.screen.say(f"Training {len(ids):,} of the trials again, to get their weights.")
         jobs = plan_jobs(self._study.contents, ids, self._trainer.workers, self._trainer.card)
         self._trainer.train(jobs, receive)
 

@@ -1,13 +1,14 @@
 """Which groups must train to give some trials."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import cache
 from typing import NamedTuple
 
 from mlpx import backends
 from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.results import Group
 from mlpx.study.manifest import Data, Entry, Manifest, Split
+
+ANY = -1  # In place of a batch, for trials whose numbers are the same in any group.
 
 
 class Job(NamedTuple):
@@ -20,7 +21,7 @@ class Job(NamedTuple):
 
 
 class Pool(NamedTuple):
-    """Trials that may share a group. Batch -1 holds those whose numbers do not depend on their group.
+    """Trials that may share a group.
 
     A factory has a pool of its own, so that only the factories of the wanted trials are imported.
     """
@@ -30,36 +31,40 @@ class Pool(NamedTuple):
     batch: int
     factory: str
 
+    @classmethod
+    def of(cls, entry: Entry) -> "Pool":
+        config = entry.configuration.config
+        batch = ANY if backends.is_independent(config) else entry.batch
+        return cls(entry.configuration.data, entry.split, batch, config.model.factory or "")
+
 
 def plan_jobs(
     manifest: Manifest, wanted: Collection[str], workers: int, card: Callable[[], Card] = find_card
 ) -> list[Job]:
-    """Groups that cover the `wanted` trials, one split after another.
-
-    On a torch engine a trial's bits depend on its neighbours, so its whole batch is grouped as it first was.
-    """
-    entries = {trial_id: manifest.trials[trial_id] for trial_id in wanted}
+    """Groups that cover the `wanted` trials, one split after another."""
     wanted = set(wanted)
-    independent = cache(lambda configuration: backends.is_independent(configuration.config))
-    if not all(independent(entry.configuration) for entry in entries.values()):
-        entries = manifest.trials
-    pools: dict[Pool, dict[str, Entry]] = {}
-    for trial_id, entry in entries.items():
-        batch = -1 if independent(entry.configuration) else entry.batch
-        if batch >= 0 or trial_id in wanted:
-            factory = entry.configuration.config.model.factory or ""
-            pools.setdefault(Pool(entry.configuration.data, entry.split, batch, factory), {})[trial_id] = (
-                entry
-            )
-
+    pools = _pools(manifest, wanted)
     places = {data: number for number, data in enumerate(manifest.data.values())}
+    share = -(-workers // (sum(pool.batch == ANY for pool in pools) or 1))  # Splits train side by side too.
     jobs: list[Job] = []
-    share = -(-workers // (sum(pool.batch < 0 for pool in pools) or 1))  # Splits train side by side too.
     for pool in sorted(pools, key=lambda pool: (places[pool.data], *pool[1:])):
-        if not wanted.isdisjoint(pools[pool]):
-            cores = share if pool.batch < 0 else manifest.batches[pool.batch].workers
-            jobs += (job for job in _group(pool, pools[pool], cores, card) if not wanted.isdisjoint(job.ids))
+        cores = share if pool.batch == ANY else manifest.batches[pool.batch].workers
+        jobs += (job for job in _group(pool, pools[pool], cores, card) if not wanted.isdisjoint(job.ids))
     return jobs
+
+
+def _pools(manifest: Manifest, wanted: set[str]) -> dict[Pool, dict[str, Entry]]:
+    """On a torch engine a trial's bits depend on its neighbours, so all that arrived with it are pooled."""
+    pools: dict[Pool, dict[str, Entry]] = {}
+    for trial_id in wanted:
+        entry = manifest.trials[trial_id]
+        pools.setdefault(Pool.of(entry), {})[trial_id] = entry
+    for batch in {pool.batch for pool in pools} - {ANY}:
+        for trial_id in manifest.arrivals[batch]:
+            entry = manifest.trials[trial_id]
+            if (pool := Pool.of(entry)).batch == batch and pool in pools:
+                pools[pool][trial_id] = entry
+    return pools
 
 
 def _group(pool: Pool, entries: dict[str, Entry], workers: int, card: Callable[[], Card]) -> Iterable[Job]:

@@ -67,9 +67,7 @@ def reproduce(
     causes = [f"Likely cause: {name} was edited or removed after mlpx wrote it." for name in edited]
     if any(fresh[name] != manifest.tables.get(name) for name in changed):
         causes += _other_causes(manifest)
-    return Comparison(
-        False, [printable(line) for line in ("The study differs from a fresh run.", *lines, *causes)]
-    )
+    return Comparison(False, ["The study differs from a fresh run.", *map(printable, lines + causes)])
 
 
 def _other_causes(manifest: Manifest) -> list[str]:

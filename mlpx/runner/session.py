@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from mlpx import models, rules
+from mlpx import backends, models, rules
 from mlpx.runner.admission import admit, check_rank_by
 from mlpx.runner.fitting import Fit, keeps_all_weights
 from mlpx.runner.jobs import plan_jobs
@@ -19,7 +19,7 @@ from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
 
 ACCOUNTS_SHOWN = 3
-GROWTH_BETWEEN_SAVES = 1.25  # A search can draw its batches again, so the manifest need not list each one.
+GROWTH_BETWEEN_SAVES = 1.25
 
 
 class Session:
@@ -32,13 +32,15 @@ class Session:
         self.folder = folder
         self.manifest = manifest
         self.trainer = trainer
-        self.store = Store(folder.path)
+        self._devices = {trial.config.device for trial in plan.trials}
+        self._hardware = environment.hardware(self._devices, trainer.card)
+        self.store = Store(folder.path, str(self._hardware))
         self.store.load()
         self.command = _enter_command(manifest, list(plan.command))
         self.started = False
         self._saved_trials, self._keep = 0, True
-        self._devices = {trial.config.device for trial in plan.trials}
-        manifest.rank_by = plan.options.rank_by or manifest.rank_by
+        if plan.options.rank_by not in (None, manifest.rank_by):
+            manifest.rank_by, manifest.tables = plan.options.rank_by, {}  # The stored summary is out of date.
         manifest.average = plan.options.average
 
     def train(self, trials: Sequence[Trial]) -> list[str]:
@@ -56,7 +58,7 @@ class Session:
             self.folder.claim()
             self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
             self._show_resumption(len(ids), len(missing))
-        if len(manifest.trials) >= GROWTH_BETWEEN_SAVES * self._saved_trials:
+        if self._must_save(configurations):
             self._save()
             self._saved_trials, self._keep = len(manifest.trials), keeps_all_weights(manifest)
         self.started = True
@@ -91,18 +93,15 @@ class Session:
             check_rank_by(self.plan.options.rank_by, self.manifest.data.values())
 
     def _show_accounts(self, data: Collection[Data]) -> None:
-        accounts = list(
-            dict.fromkeys((tuple(one.account["lines"]), tuple(one.account["notes"])) for one in data)
-        )
-        for lines, notes in accounts[:ACCOUNTS_SHOWN]:
+        say = self.trainer.screen.say
+        accounts = dict.fromkeys((tuple(one.account["lines"]), tuple(one.account["notes"])) for one in data)
+        for lines, notes in list(accounts)[:ACCOUNTS_SHOWN]:
             for line in lines:
-                self.trainer.screen.say(line)
+                say(line)
             for note in notes:
-                self.trainer.screen.say(note, "yellow")
+                say(note, "yellow")
         if len(accounts) > ACCOUNTS_SHOWN:
-            self.trainer.screen.say(
-                f"The manifest describes {len(accounts) - ACCOUNTS_SHOWN:,} more data sets."
-            )
+            say(f"The manifest describes {len(accounts) - ACCOUNTS_SHOWN:,} more data sets.")
 
     def _show_resumption(self, asked: int, missing: int) -> None:
         say = self.trainer.screen.say
@@ -110,16 +109,17 @@ class Session:
             say(f"The study already holds {asked - missing:,} of these {asked:,} trials.")
         if (missing or self.plan.search) and self.store.records:
             for change in environment.changes(self.manifest.commands, self._devices, self.trainer.card):
-                say(
-                    f"New trials may round otherwise than the old ones did, for a change of {change}.",
-                    "yellow",
-                )
+                say(f"New trials may round otherwise than the old, for a change of {change}.", "yellow")
+
+    def _must_save(self, configurations: Collection[Configuration]) -> bool:
+        """A search can draw its batches again, but only the manifest knows how a torch engine grouped one."""
+        independent = all(backends.is_independent(configuration.config) for configuration in configurations)
+        return len(self.manifest.trials) > self._saved_trials * (GROWTH_BETWEEN_SAVES if independent else 1)
 
     def _save(self) -> None:
         """Write the manifest. A command is remembered with the machine that last trained for it."""
         if self.store.has_grown or not self.command.versions:
-            self.command.versions = environment.versions()
-            self.command.hardware = environment.hardware(self._devices, self.trainer.card)
+            self.command.versions, self.command.hardware = environment.versions(), self._hardware
         self.manifest.seconds = self.store.seconds
         write_manifest(self.manifest, self.folder.path)
 
@@ -132,11 +132,8 @@ class Session:
     def _mark_finished(self) -> None:
         """An interrupted command is finished by whichever command trains its last trial."""
         manifest, records = self.manifest, self.store.records
-        waiting = {
-            manifest.batches[entry.batch].command
-            for trial_id, entry in manifest.trials.items()
-            if trial_id not in records
-        }
+        untrained = (entry for trial_id, entry in manifest.trials.items() if trial_id not in records)
+        waiting = {manifest.batches[entry.batch].command for entry in untrained}
         for number, command in enumerate(manifest.commands):
             command.finished = number not in waiting
         if not waiting:

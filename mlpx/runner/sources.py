@@ -63,9 +63,8 @@ class Sources:
         targets = _targets(self._manifest.data)
         for data in wanted:
             if data not in self._loaded:
-                spec = replace(
-                    data.spec, path=self._find(data.spec.path), test_path=self._find(data.spec.test_path)
-                )
+                path, test_path = self._find(data.spec.path), self._find(data.spec.test_path)
+                spec = replace(data.spec, path=path, test_path=test_path)
                 self._keep(data, self._loader.load(spec, _others(data.spec, targets)))
 
     def __getitem__(self, data: Data) -> Source:
@@ -79,9 +78,8 @@ class Sources:
             if name and given and not given.startswith("memory:"):
                 self._locate(name, as_typed(given))
         if spec not in self._manifest.data:
-            data = Data(
-                spec, source.digest, source.task, source.majority_share, _shapes(source), source.account
-            )
+            shapes = _shapes(source)
+            data = Data(spec, source.digest, source.task, source.majority_share, shapes, source.account)
             self._manifest.data[spec], self._loaded[data] = data, source
         elif self._manifest.data[spec] not in self._loaded:
             self._keep(self._manifest.data[spec], source)

@@ -1,7 +1,7 @@
 """Hand jobs to an executor, with their datasets and a progress bar."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -13,6 +13,8 @@ from mlpx.runner.executors import Executor, Finished, Task
 from mlpx.runner.jobs import Job
 from mlpx.runner.screen import Screen
 from mlpx.runner.sources import Sources
+
+WAKE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ class Trainer:
             watch = Watch(progress=advance)
             tasks = self._tasks(jobs, (replace(watch, checkpoint=one) for one in checkpoints))
             try:
-                receiver.submit(_receive_all, self.executor(tasks, watch.stop), receive).result()
+                _await(receiver.submit(_receive_all, self.executor(tasks, watch.stop), receive))
             finally:
                 watch.stop.set()
 
@@ -63,6 +65,13 @@ class Trainer:
             for job in sharing:
                 yield Task(job, dataset, next(watches))
             del dataset
+
+
+def _await(work: Future[None]) -> None:
+    """Wake now and then: a Ctrl-C that comes just as a wait begins is noticed only when that wait ends."""
+    while not work.done():
+        wait([work], WAKE_SECONDS)
+    work.result()
 
 
 def _receive_all(finished: Finished, receive: Callable[[Job, Results], object]) -> None:

@@ -18,7 +18,9 @@ from mlpx.study.tables import TABLES
 from mlpx.version import __version__
 
 LOCK = ".mlpx.lock"
-OWN_NAMES = (MANIFEST, *TABLES, AVERAGE, STORE, "report.html", "figures", "tables")
+REPORT_FOLDERS = ("figures", "tables")
+OWN_FILES = (MANIFEST, *TABLES, AVERAGE, "report.html")
+OWN_NAMES = (*OWN_FILES, STORE, *REPORT_FOLDERS)
 
 
 def new_folder() -> Path:
@@ -67,12 +69,16 @@ class Folder:
                 f"{self.path} was trained by mlpx {manifest.version}, and this is mlpx {__version__}. "
                 f"Their results must not mix: choose another `out`, or install mlpx {manifest.version}."
             )
-        for shelf in self._shelves:
-            if shelf.is_symlink():
-                raise InputError(
-                    f"{shelf} is a link, and mlpx writes only inside `out`. Choose another `out`."
-                )
+        self._refuse_obstacles()
         return manifest
+
+    def _refuse_obstacles(self) -> None:
+        """Find before training what would stop a file from being written, or send it outside the study."""
+        for path in *self._shelves, *(self.path / name for name in REPORT_FOLDERS):
+            if path.is_symlink() or (path.exists() and not path.is_dir()):
+                raise InputError(f"{path} is a link or a file, where the study needs a folder. Move it away.")
+        for path in filter(Path.is_dir, (self.path / name for name in OWN_FILES)):
+            raise InputError(f"{path} is a folder, where the study needs a file. Move it away.")
 
     def _acquire(self) -> None:
         with self._refusing_if_unwritable():

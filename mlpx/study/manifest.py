@@ -129,8 +129,8 @@ class Location(NamedTuple):
 class Manifest:
     """The union of a study's commands.
 
-    `searched` has a trial of each configuration that a search tried, in order. `tables` holds each CSV's
-    checksum once all have been written.
+    `arrivals` gives each batch's trials. `searched` has a trial of each configuration that a search tried,
+    in order. `tables` holds each CSV's checksum once all have been written.
     """
 
     version: str = __version__
@@ -140,6 +140,7 @@ class Manifest:
     data: dict[DataSpec, Data] = field(default_factory=dict)
     configurations: dict[Config, Configuration] = field(default_factory=dict)
     trials: dict[str, Entry] = field(default_factory=dict)
+    arrivals: dict[int, list[str]] = field(default_factory=dict)
     searched: list[str] = field(default_factory=list)
     rank_by: str | None = None
     average: str = "best"
@@ -161,6 +162,7 @@ class Manifest:
                     "Sweep fewer values, or divide the sweep between several `out` folders."
                 )
             configuration.seeds[seed] = batch
+            self.arrivals.setdefault(batch, []).extend(ids)
             for trial_id, split in zip(ids, configuration.data.shapes, strict=True):
                 self.trials[trial_id] = Entry(configuration, seed, split)
         return ids
@@ -172,9 +174,8 @@ class Manifest:
 
 def trust_factories(configs: Iterable[Config], factories: Collection[str]) -> None:
     """Refuse to go on with code that a study names and the user has not."""
-    if unnamed := sorted(
-        {config.model.factory for config in configs if config.model.factory} - set(factories)
-    ):
+    used = {config.model.factory for config in configs if config.model.factory}
+    if unnamed := sorted(used.difference(factories)):
         argument = shlex.quote(f"model.factory={','.join(unnamed)}")
         raise InputError(
             f"This study builds networks with {', '.join(unnamed)}, and mlpx runs no code on a study's word "

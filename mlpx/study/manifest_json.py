@@ -20,9 +20,10 @@ MANIFEST = "manifest.json"
 
 COUNT = range(2**63)
 KEYS = frozenset(key for names in FIELDS.values() for key in names) | {"device"}
-SPLIT = dict.fromkeys(("fold", "repeat", "val", "test"), COUNT) | dict.fromkeys(
-    ("inputs", "outputs", "train"), COUNT[1:]
-)
+SPLIT = {
+    **dict.fromkeys(("fold", "repeat", "val", "test"), COUNT),
+    **dict.fromkeys(("inputs", "outputs", "train"), COUNT[1:]),
+}
 ACCOUNT = {
     "lines": [str],
     "notes": [str],

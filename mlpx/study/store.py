@@ -34,10 +34,14 @@ class Record(NamedTuple):
 
 
 class Store:
-    """What a study has trained. `records` gives the record that holds each trial."""
+    """What a study has trained. `records` gives the record that holds each trial.
 
-    def __init__(self, study: Path) -> None:
+    A checkpoint's layout suits the `machine` that wrote it, so no other machine finds it.
+    """
+
+    def __init__(self, study: Path, machine: str = "") -> None:
         self.path = study / STORE
+        self._machine = machine
         self.records: dict[str, Record] = {}
         self._seconds: dict[str, tuple[float, float]] = {}
         self._run = os.urandom(8).hex()
@@ -82,7 +86,7 @@ class Store:
         return found
 
     def checkpoint(self, ids: Sequence[str]) -> "CheckpointFile":
-        return CheckpointFile(self._file("checkpoints", ids))
+        return CheckpointFile(self._file("checkpoints", [self._machine, *ids]))
 
     def drop_checkpoints(self) -> None:
         for path in self._files("checkpoints"):
@@ -158,20 +162,17 @@ def _read_record(path: Path) -> Record:
     arrays, notes = _read(path)
     ids = notes["trials"].split(",")
     began, ended = arrays.pop("time").tolist()
-    if any(
-        len(array) != len(ids) or array.ndim != RANKS.get(name.split("/")[0], 1)
-        for name, array in arrays.items()
-    ):
-        raise ValueError("an array does not fit its trials")
+    for name, array in arrays.items():
+        if len(array) != len(ids) or array.ndim != RANKS.get(name.split("/")[0], 1):
+            raise ValueError("an array does not fit its trials")
     scores, history, layers = (
         {name.split("/")[1]: array for name, array in arrays.items() if name.startswith(f"{kind}/")}
         for kind in RANKS
     )
     status = tuple(STATUSES[code] for code in arrays["status"].tolist())
     epochs, best_epoch = arrays["epochs"], arrays["best_epoch"]
-    results = Results(
-        status, epochs, best_epoch, scores, history, layers, {}, notes.get("error"), began, ended
-    )
+    error = notes.get("error")
+    results = Results(status, epochs, best_epoch, scores, history, layers, {}, error, began, ended)
     return Record(ids, results, notes["run"])
 
 

@@ -24,9 +24,10 @@ from mlpx.study.manifest_json import MANIFEST, read_manifest
 from mlpx.study.store import STATUSES, Store, read_weights
 from mlpx.study.tables import Tables, join_trials
 
-TYPES = {"trial": pa.string(), "status": pa.string()} | dict.fromkeys(
-    ("epochs", "best_epoch", "epoch", "layer"), pa.int64()
-)
+TYPES = {
+    **dict.fromkeys(("trial", "status"), pa.string()),
+    **dict.fromkeys(("epochs", "best_epoch", "epoch", "layer"), pa.int64()),
+}
 
 
 class Study:
@@ -84,11 +85,9 @@ class Study:
 
     @cached_property
     def design(self) -> Design:
-        return (
-            self._tables.design
-            if self._tables
-            else design_of(self.contents, self._outcomes["trial"].tolist())
-        )
+        if self._tables:
+            return self._tables.design
+        return design_of(self.contents, self._outcomes["trial"].tolist())
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -97,12 +96,11 @@ class Study:
     @cached_property
     def accounts(self) -> list[dict[str, Any]]:
         """How each distinct data set was understood, and `where` it is among the data keys."""
-        distinct: list[dict[str, Any]] = []
+        distinct: dict[tuple[Any, ...], dict[str, Any]] = {}
         for data in self.contents.data.values():
             where = {key: cell(data.settings[key]) for key in self.design.data_keys}
-            if all(where != other["where"] for other in distinct):
-                distinct.append({**data.account, "where": where})
-        return distinct
+            distinct.setdefault(tuple(where.values()), {**data.account, "where": where})
+        return list(distinct.values())
 
     @cached_property
     def average(self) -> list[dict[str, Any]]:

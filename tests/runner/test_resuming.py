@@ -80,6 +80,16 @@ def test_ctrl_c_keeps_what_finished_and_names_the_command_that_does_the_rest(tmp
     assert len(trained) == 2 and tables(out) == tables(tmp_path / "clean")
 
 
+def test_ctrl_c_is_noticed_even_if_it_does_not_wake_the_main_thread(tmp_path):
+    def interrupt_this_thread(group, watch):
+        signal.raise_signal(signal.SIGINT)
+        assert watch.stop.wait(60)
+
+    with watching(interrupt_this_thread), pytest.raises(KeyboardInterrupt):
+        sweep(tmp_path)
+    assert list(tmp_path.glob("store/checkpoints/*"))
+
+
 def test_an_abandoned_extension_leaves_a_study_that_opens_and_reproduces(tmp_path):
     sweep(tmp_path, "seed=5")
     interrupted(tmp_path, *SHAPES)
@@ -107,7 +117,17 @@ def test_a_torch_engine_resumes_and_reproduces_with_the_groups_that_it_first_had
     assert runner.reproduce(tmp_path / "resumed").identical
 
 
-def test_a_long_trial_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
+def test_an_interrupted_change_of_ranking_leaves_no_summary_that_contradicts_the_manifest(tmp_path):
+    sweep(tmp_path, "seed=5")
+    interrupted(tmp_path, *SHAPES, "rank_by=loss")
+    with pytest.raises(InputError, match=r"not finished.*rank_by=loss"):
+        runner.reproduce(tmp_path)
+    sweep(tmp_path, *SHAPES, "rank_by=loss")
+    assert runner.reproduce(tmp_path).identical
+
+
+@pytest.mark.parametrize(("cpu", "progress"), [("the same", 0.5), ("another", 0)])
+def test_a_long_trial_goes_on_from_its_checkpoint_only_on_the_same_cpu(tmp_path, monkeypatch, cpu, progress):
     overrides, out, steps = ("train.epochs=6", "train.patience=6"), tmp_path / "resumed", []
     train = backends.train
 
@@ -121,11 +141,13 @@ def test_a_long_trial_goes_on_from_its_checkpoint(tmp_path, monkeypatch):
         return train(group, dataset, replace(watch, progress=progress))
 
     monkeypatch.setattr("mlpx.backends.train", stop_halfway)
+    monkeypatch.setattr("mlpx.study.environment.get_host_cpu_name", lambda: "the same")
     with pytest.raises(KeyboardInterrupt):
         sweep(out, *overrides)
     assert len(list(out.glob("store/checkpoints/*"))) == 1
-    sweep(out, *overrides)
-    assert steps[4] == 0.5 and not list(out.glob("store/checkpoints/*"))
+    monkeypatch.setattr("mlpx.study.environment.get_host_cpu_name", lambda: cpu)
+    sweep(out, *overrides, "workers=3")
+    assert steps[4] == progress and not list(out.glob("store/checkpoints/*"))
     sweep(tmp_path / "clean", *overrides)
     assert tables(out) == tables(tmp_path / "clean")
 
@@ -229,12 +251,17 @@ def test_an_impossible_folder_is_refused(tmp_path, out):
         sweep(tmp_path / out)
 
 
-def test_a_study_cannot_send_its_results_elsewhere_through_a_link(tmp_path):
-    sweep(tmp_path / "study")
-    (tmp_path / "study/store/weights").rename(tmp_path / "elsewhere")
-    (tmp_path / "study/store/weights").symlink_to(tmp_path / "elsewhere")
-    with pytest.raises(InputError, match="is a link"):
-        sweep(tmp_path / "study", "seed=1")
+@pytest.mark.parametrize("name", ["store/weights", "figures", "tables", "history.csv", "report.html"])
+def test_a_link_that_leads_out_of_the_study_is_refused_before_training(tmp_path, name):
+    out = sweep(tmp_path / "study").study.path
+    if (out / name).exists():
+        (out / name).rename(tmp_path / "old")
+    (tmp_path / "elsewhere").mkdir()
+    (out / name).symlink_to(tmp_path / "elsewhere")
+    before = snapshot(tmp_path)
+    with pytest.raises(InputError, match=f"{name} is a .* Move it away"):
+        sweep(out, "seed=1")
+    assert snapshot(tmp_path) == before
 
 
 def test_another_version_of_mlpx_does_not_add_to_a_study(tmp_path):

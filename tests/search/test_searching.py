@@ -59,6 +59,18 @@ def test_an_interrupted_search_resumes_to_the_same_bytes(whole, tmp_path, groups
     assert len(first) + len(second) == 54
 
 
+def test_an_interrupted_search_on_torch_remembers_the_workers_of_every_batch(tmp_path):
+    def interrupt(group, watch, left=iter(range(7))):  # noqa: B008
+        if next(left, None) is None:
+            raise KeyboardInterrupt
+
+    search = "search=random", "search.trials=9", "search.batch=1", RATES, "backend=module", "train.epochs=1"
+    with watching(interrupt), pytest.raises(KeyboardInterrupt):
+        sweep(tmp_path, *search, "workers=1")
+    batches = sweep(tmp_path, *search, "workers=2").study.manifest["batches"]
+    assert [batch["workers"] for batch in batches] == [1] * 8 + [2]
+
+
 def test_the_seed_of_a_search_changes_its_draws(whole, tmp_path):
     other = sweep(tmp_path, *TPE, "search.trials=3", "search.seed=1").study
     assert set(tried(other, "optim.lr")).isdisjoint(tried(whole, "optim.lr"))
