@@ -21,6 +21,10 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
         with partial.open("xb") as file:
             yield file
         partial.replace(path)
+    except OSError as error:
+        if error.errno and not error.filename:  # A full disk's message would not say which disk.
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -197,7 +197,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch, ext
                 sweep(out, *overrides)
                 break
             except OSError as error:
-                assert error.errno == errno.ENOSPC
+                assert error.errno == errno.ENOSPC and str(out) in str(error)
         saved = len(list(out.glob("store/results/*")))
         with watching() as trained:
             sweep(out, *overrides)
