@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from mlpx import backends
-from mlpx.backends import networks
+from mlpx.backends import diagnostics, networks
+from mlpx.backends.backprop import Trace, backward, loss
+from mlpx.backends.initial import initial_weights
 from mlpx.backends.job import Job, layer_activations, weight_name
 from mlpx.backends.results import Arrays, Group
 from mlpx.data.dataset import Dataset, Rows
@@ -17,6 +19,7 @@ from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.spec.trial import BackendSpec, Config, OptimSpec, Trial
 
 TOLERANCE = 1e-9
+BLUR = 16 * np.finfo(float).eps  # How far rounding may move an activation or its slope.
 HUGE_RATE = 2.0**400
 ENGINES = "compiled", "tensor"
 
@@ -35,9 +38,10 @@ def check(config: Config, seed: int, dataset: Dataset, probe: Sequence[float] | 
     x = np.array([dataset.parts["train"].x[0] if probe is None else probe], dtype=np.float64)
     trial = Trial(replace(config, train=replace(config.train, dtype="float64", rule="backprop")), seed)
     with np.errstate(all="ignore"):
-        forward, backward = compare_outputs(trial, dataset, x), compare_gradients(trial, dataset)
-    passed = forward.passed and backward.passed
-    lines = [*forward.lines, "", *backward.lines, ""]
+        ahead = compare_outputs(trial, dataset, x)
+        back = compare_gradients(trial, first_batch(config, dataset))
+    passed = ahead.passed and back.passed
+    lines = [*ahead.lines, "", *back.lines, ""]
     if config.train.rule != "backprop":
         lines.append(
             f"These are backpropagation's gradients: train.rule={config.train.rule} follows no gradient."
@@ -46,31 +50,36 @@ def check(config: Config, seed: int, dataset: Dataset, probe: Sequence[float] | 
     return Check([*lines, f"{verdict} to a relative error of {TOLERANCE:g}."], passed)
 
 
-def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
-    """The largest difference over the largest value, so that a faint layer is judged on its own scale."""
-    return float(np.abs(found - expected).max() / (max(np.abs(found).max(), np.abs(expected).max()) or 1))
+def relative_error(found: np.ndarray, expected: np.ndarray, noise: np.ndarray) -> float:
+    """The largest difference over the largest value, so that a faint layer is judged on its own scale.
+
+    Where rounding's own `noise` would pass the tolerance, as with saturated units, that sets the scale.
+    """
+    scale = max(np.abs(found).max(), np.abs(expected).max(), np.abs(noise).max() / TOLERANCE)
+    return float(np.abs(found - expected).max() / (scale or 1))
 
 
-def numpy_forward(config: Config, weights: Arrays, x: np.ndarray) -> np.ndarray:
+def numpy_forward(config: Config, weights: Arrays, x: np.ndarray, blur: float) -> list[Trace]:
+    traces = []
     for layer, activation in enumerate(layer_activations(config)):
-        z = x @ weights[weight_name(layer)].T + weights.get(weight_name(layer, "bias"), 0)
-        x, _ = ACTIVATIONS[activation].formula(z)
-    return x
+        z = x @ weights[weight_name(layer)].mT + weights.get(weight_name(layer, "bias"), 0)
+        y, slope = ACTIVATIONS[activation].formula(z)
+        traces.append(Trace(x, y + blur, slope + blur))
+        x = y + blur
+    return traces
 
 
-def initial_weights(trial: Trial, dataset: Dataset) -> Arrays:
-    return {name: array[0] for name, array in Job([trial], dataset).initial_weights().items()}
+def first_weights(trial: Trial, dataset: Dataset) -> Arrays:
+    return {name: array[0] for name, array in initial_weights(Job([trial], dataset)).items()}
 
 
 def compare_outputs(trial: Trial, dataset: Dataset, x: np.ndarray) -> Check:
     module = networks.build(trial.config, dataset.shape.inputs, dataset.shape.outputs)
-    networks.load(module, initial_weights(trial, dataset))
+    networks.load(module, first_weights(trial, dataset))
     weights = {name: tensor.numpy() for name, tensor in module.state_dict().items()}
     expected = module(torch.tensor(x)).detach().numpy()
-    others = {
-        "NumPy": numpy_forward(trial.config, weights, x),
-        "manual": backends.outputs(trial.config, weights, x),
-    }
+    plain, blurred = (numpy_forward(trial.config, weights, x, blur)[-1].y for blur in (0, BLUR))
+    others = {"NumPy": plain, "manual": backends.outputs(trial.config, weights, x)}
 
     def show(row: np.ndarray) -> str:
         return np.array2string(row[0], precision=10, threshold=4, edgeitems=2, max_line_width=200)
@@ -79,7 +88,27 @@ def compare_outputs(trial: Trial, dataset: Dataset, x: np.ndarray) -> Check:
     lines = [f"Outputs of the {widths} network for the input {show(x)}", f"  nn.Module  {show(expected)}"]
     for name, found in others.items():
         lines.append(f"  {name:<9}  {show(found)}  difference {np.abs(found - expected).max():.1e}")
-    return Check(lines, all(relative_error(found, expected) <= TOLERANCE for found in others.values()))
+    errors = [relative_error(found, expected, blurred - plain) for found in others.values()]
+    return Check(lines, all(error <= TOLERANCE for error in errors))
+
+
+def first_batch(config: Config, dataset: Dataset) -> Dataset:
+    size = config.train.batch_size
+    return replace(dataset, parts={part: Rows(x[:size], y[:size]) for part, (x, y) in dataset.parts.items()})
+
+
+def gradient_noise(trial: Trial, dataset: Dataset) -> Arrays:
+    """How far the gradients move when every activation, slope and error is off by a few roundings."""
+    job = Job([trial], dataset)
+    weights, batch = initial_weights(job), diagnostics.probe(job)
+
+    def blurred(blur: float) -> Arrays:
+        traces = numpy_forward(trial.config, weights, batch.x, blur)
+        error = loss(job.design, traces[-1].y, batch)[1] + blur
+        return backward(job.design, weights, traces, error / error.shape[1])
+
+    plain = blurred(0)
+    return {name: grad - plain[name] for name, grad in blurred(BLUR).items()}
 
 
 def gradients(trial: Trial, dataset: Dataset, backend: BackendSpec) -> Arrays:
@@ -88,18 +117,14 @@ def gradients(trial: Trial, dataset: Dataset, backend: BackendSpec) -> Arrays:
     config = replace(
         trial.config, backend=backend, train=train, optim=OptimSpec("sgd", HUGE_RATE, 0, "constant")
     )
-    first_batch = {
-        part: Rows(x[: train.batch_size], y[: train.batch_size]) for part, (x, y) in dataset.parts.items()
-    }
-    after = backends.train(Group((Trial(config, trial.seed),)), replace(dataset, parts=first_batch)).weights
+    after = backends.train(Group((Trial(config, trial.seed),)), dataset).weights
     return {
-        name: (before - after[name][0]) / HUGE_RATE
-        for name, before in initial_weights(trial, dataset).items()
+        name: (before - after[name][0]) / HUGE_RATE for name, before in first_weights(trial, dataset).items()
     }
 
 
 def compare_gradients(trial: Trial, dataset: Dataset) -> Check:
-    expected = gradients(trial, dataset, BackendSpec("module"))
+    expected, noise = gradients(trial, dataset, BackendSpec("module")), gradient_noise(trial, dataset)
     found = [gradients(trial, dataset, BackendSpec("manual", engine)) for engine in ENGINES]
     lines = [
         "Gradients on the first batch: autograd's norm, and each manual engine's relative error",
@@ -109,10 +134,10 @@ def compare_gradients(trial: Trial, dataset: Dataset) -> Check:
     for layer in range(len(trial.config.model.hidden) + 1):
         # A layer's weights and bias count as one, as a bias's gradient alone can cancel to nothing.
         names = [name for name in (weight_name(layer), weight_name(layer, "bias")) if name in expected]
-        truth, *others = (
-            np.concatenate([grads[name].ravel() for name in names]) for grads in (expected, *found)
+        truth, doubt, *others = (
+            np.concatenate([grads[name].ravel() for name in names]) for grads in (expected, noise, *found)
         )
-        errors = [relative_error(other, truth) for other in others]
+        errors = [relative_error(other, truth, doubt) for other in others]
         agrees = all(error <= TOLERANCE for error in errors)
         cells = "".join(f"{value:>10.1e}" for value in (np.linalg.norm(truth), *errors))
         lines.append(f"  {layer + 1:<10}{cells}{'' if agrees else '  differs'}")

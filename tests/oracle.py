@@ -1,12 +1,15 @@
 """The reference for every engine: a plain `nn.Sequential` trained by `torch.optim`, one trial at a time."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import nn
 
 from mlpx import backends
+from mlpx.backends.initial import initial_weights
 from mlpx.backends.job import Job
-from mlpx.backends.networks import build
+from mlpx.backends.networks import Formula
 from mlpx.backends.results import Group
 from mlpx.formulas import streams
 
@@ -21,12 +24,35 @@ def train_together(trials, dataset, threads=1, watch=None):
     return backends.train(Group(tuple(trials), threads), dataset, watch)
 
 
+def bits(results, index):
+    """All that a trial reports, to compare exactly."""
+    arrays = results.scores | results.weights | {f"history {name}": a for name, a in results.history.items()}
+    epochs = results.epochs[index]
+    found = {name: (a[index, :epochs] if "history" in name else a[index]) for name, a in arrays.items()}
+    found |= {name: array[index, : epochs + 1] for name, array in results.layers.items()}
+    return {name: array.tobytes() for name, array in found.items()} | {"epochs": epochs}
+
+
+def activation(name):
+    """torch's class of that name. For one that it lacks, autograd differentiates the formula's value."""
+    classes = {title.lower(): getattr(nn, title) for title in dir(nn)}
+    return classes.get(name.replace("_", ""), lambda: Formula(name))()
+
+
+def build(model, shape):
+    module, widths = nn.Sequential(), (shape.inputs, *model.hidden, shape.outputs)
+    for number, sizes in enumerate(pairwise(widths)):
+        module.append(nn.Linear(*sizes, bias=model.bias, dtype=torch.float64))
+        module.append(activation(model.activation if number < len(model.hidden) else model.output_activation))
+    return module
+
+
 def train_plainly(trial, dataset):
     """The final weights, and each epoch's training and validation loss. Only the random draws are mlpx's."""
     config, job = trial.config, Job([trial], dataset)
     optim, classes, rows = config.optim, len(dataset.classes), dataset.shape.train
-    module = build(config, dataset.shape.inputs, dataset.shape.outputs)
-    module.load_state_dict({name: torch.tensor(array[0]) for name, array in job.initial_weights().items()})
+    module = build(config.model, dataset.shape)
+    module.load_state_dict({name: torch.tensor(array[0]) for name, array in initial_weights(job).items()})
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[optim.name]
     own = {"momentum": optim.momentum} if optim.name == "sgd" else {"betas": (0.9, optim.beta2)}
     optimiser = kind(module.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, **own)

@@ -13,6 +13,15 @@ def test_the_backends_agree(activation):
     assert check(config, 0, make_dataset()).passed
 
 
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("scale", [0.0, 1e-6, 30.0, 1e6])
+@pytest.mark.parametrize("classes", [0, 3])
+def test_dead_faint_or_saturated_networks_raise_no_false_alarm(activation, scale, classes):
+    settings = {"model.hidden": (3, 2), "model.activation": activation, "model.init_scale": scale}
+    config = make_config(settings | {"train.loss": "cross_entropy" if classes else "mse"})
+    assert check(config, 0, make_dataset(classes=classes)).passed
+
+
 def test_a_wrong_gradient_in_a_faint_layer_is_caught(monkeypatch):
     right = backprop.backward
 

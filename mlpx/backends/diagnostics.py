@@ -12,22 +12,26 @@ FLAT_SLOPE = 0.05
 FLAT_ROWS = 0.95
 
 
-def diagnose(job: Job, weights: Arrays) -> Arrays:
-    """Each layer's gradient norm and share of inactive units (T, L), on evenly spaced training rows.
-
-    A unit is inactive, dead or saturated, if its activation is all but flat on nearly all of the rows.
-    """
-    design, width = job.design, job.design.widths[-1]
-    x, y, weight = (
-        array[None, :: -(-design.rows // PROBE_ROWS)].astype(float) for array in job.parts["train"]
-    )
+def probe(job: Job) -> backprop.Batch:
+    """Evenly spaced training rows, in float64."""
+    spacing, width = -(-job.design.rows // PROBE_ROWS), job.design.widths[-1]
+    x, y, weight = (array[None, ::spacing].astype(float) for array in job.parts["train"])
     target = y[..., None]
     if job.classes:
         target = one_hot(target, np.arange(width), job.smoothing[:, None, None], 1 / width)
+    return backprop.Batch(x, target, weight)
+
+
+def diagnose(job: Job, weights: Arrays) -> Arrays:
+    """Each layer's gradient norm and share of inactive units (T, L), on the probe's rows.
+
+    A unit is inactive, dead or saturated, if its activation is all but flat on nearly all of the rows.
+    """
+    design, batch = job.design, probe(job)
     weights = {name: np.array(array, float, order="C") for name, array in weights.items()}
-    _, grads = backprop.gradients(design, weights, backprop.Batch(x, target, weight))
+    _, grads = backprop.gradients(design, weights, batch)
     norms, inactive = [], []
-    for layer, trace in enumerate(backprop.forward(design._replace(tutorial=False), weights, x)):
+    for layer, trace in enumerate(backprop.forward(design._replace(tutorial=False), weights, batch.x)):
         norms.append(np.sqrt(np.square(grads[weight_name(layer)]).reshape(job.size, -1).sum(axis=1)))
         flat = (np.abs(trace.slope) < FLAT_SLOPE).mean(axis=1) >= FLAT_ROWS
         inactive.append(np.where(np.isfinite(trace.y).all(axis=(1, 2)), flat.mean(axis=1), np.nan))

@@ -2,23 +2,21 @@
 
 import time
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import numpy as np
 
 from mlpx.backends import training
-from mlpx.backends.grouping import is_independent, seconds
-from mlpx.backends.job import Engine, Job, weight_name
+from mlpx.backends.initial import initial_weights
+from mlpx.backends.interface import Engine
+from mlpx.backends.job import Design, Job, is_independent, weight_name
 from mlpx.backends.results import Arrays, Group, Results, Stopped, Watch
 from mlpx.data.dataset import Dataset, Rows
-from mlpx.spec.trial import BackendSpec, Config, Trial
-
-SPAN_SECONDS = 0.2  # How long a compiled call may keep the progress bar and Ctrl-C waiting.
-CARD_CORES, CARD_UPDATE_SECONDS = 200, 1e-5  # Roughly, the cores that a card is worth and its least delay.
-ON_CPU = {"backend": BackendSpec("manual", "compiled"), "device": "cpu"}
+from mlpx.spec.trial import Config, Trial
 
 
-def make_engine(job: Job, weights: Arrays | None = None) -> Engine:
+def make_engine(job: Job) -> Engine:
     if job.design.factory is not None:
         from mlpx.backends.unfused import UnfusedEngine
 
@@ -30,14 +28,22 @@ def make_engine(job: Job, weights: Arrays | None = None) -> Engine:
     if is_independent(job.design):
         from mlpx.backends.cpu.engine import CompiledEngine
 
-        return CompiledEngine(job, weights or job.initial_weights())
+        return CompiledEngine(job, initial_weights(job))
     if job.design.backend == "module":
         from mlpx.backends.module import ModuleEngine
 
-        return ModuleEngine(job, weights or job.initial_weights())
+        return ModuleEngine(job, initial_weights(job))
     from mlpx.backends.stacked import StackedEngine
 
-    return StackedEngine(job, weights or job.initial_weights())
+    return StackedEngine(job, initial_weights(job))
+
+
+def borrowing_torch(job: Job) -> AbstractContextManager[None]:
+    if is_independent(job.design):
+        return nullcontext()
+    from mlpx.backends.loop import borrowed
+
+    return borrowed(job)
 
 
 def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
@@ -49,25 +55,12 @@ def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
         if is_independent(config):
             from mlpx.backends.cpu.compiled import is_cached
 
-            if not is_cached(config.train.dtype):
-                announce(
-                    f"Compiling the {config.train.dtype} engine. This happens once, and takes a few seconds."
-                )
+            if not is_cached(dtype := config.train.dtype):
+                announce(f"Compiling the {dtype} engine. This happens once, and takes a few seconds.")
         model = replace(config.model, hidden=(), factory=None, init="he")
         toy = replace(config, model=model, train=replace(config.train, epochs=1, steps=None))
         rows = Rows(np.zeros((2, 1)), np.arange(2))
         train(Group((Trial(toy, 0),)), Dataset(dict.fromkeys(("train", "val", "test"), rows), ("0", "1")))
-
-
-def span(job: Job) -> int:
-    """How many epochs to ask of an engine at a call."""
-    design = job.design
-    if design.engine != "compiled":
-        return 1
-    whole = seconds(design) * job.size
-    if design.device == "cuda":
-        whole = max(whole / CARD_CORES, design.epochs * design.batches * CARD_UPDATE_SECONDS)
-    return max(1, int(SPAN_SECONDS / whole * design.epochs))
 
 
 def train(group: Group, dataset: Dataset, watch: Watch | None = None) -> Results:
@@ -78,17 +71,25 @@ def train(group: Group, dataset: Dataset, watch: Watch | None = None) -> Results
 
         warm_up(first, dataset)  # Not in `prepare`: it takes the data's shape, and the card's own process.
     began = time.time()
-    job = Job(group.trials, dataset, group.threads)
+    job, watch = Job(group.trials, dataset, group.threads), watch or Watch()
     try:
-        with np.errstate(all="ignore"):  # An overflow is a result, which the status reports.
-            return training.train(make_engine(job), job, dataset, watch or Watch(), span(job), began)
+        # An overflow is a result, which the status reports.
+        with np.errstate(all="ignore"), borrowing_torch(job), training.abandoning(job, watch.stop):
+            return training.train(make_engine(job), job, dataset, watch, began)
     except (Stopped, OSError):
         raise
     except Exception as error:
         if job.design.factory is None:
             raise
-        none, reason = np.zeros(job.size, np.int64), f"{job.design.factory}: {type(error).__name__}: {error}"
+        none, reason = np.zeros(job.size, np.int64), explain(job.design, error)
         return Results(("failed",) * job.size, none, none, error=reason, began=began, ended=time.time())
+
+
+def explain(design: Design, error: Exception) -> str:
+    reason = f"{design.factory}: {type(error).__name__}: {error}"
+    if design.last_batch_size == 1 and "more than 1 value" in reason:  # From batch normalisation.
+        reason += ". The last batch has one row: change train.batch_size."
+    return reason
 
 
 def outputs(config: Config, weights: Arrays, x: np.ndarray, width: int = 1) -> np.ndarray:
@@ -100,9 +101,11 @@ def outputs(config: Config, weights: Arrays, x: np.ndarray, width: int = 1) -> n
         from mlpx.backends.unfused import module_outputs
 
         return module_outputs(config, weights, x, width)
+    from mlpx.backends.cpu.engine import CompiledEngine
+
     width = len(weights[weight_name(len(config.model.hidden))])
-    plain = replace(config, train=replace(config.train, class_weight=None, loss="mse"), **ON_CPU)  # type: ignore[arg-type]
+    plain = replace(config, train=replace(config.train, class_weight=None, loss="mse"))
     none, rows = Rows(x[:0], np.zeros(0, int)), Rows(x, np.zeros(len(x), int))
     job = Job([Trial(plain, 0)], Dataset({"train": none, "val": none, "test": rows}, ("",) * width))
-    engine = make_engine(job, {name: array[None] for name, array in weights.items()})
+    engine = CompiledEngine(job, {name: array[None] for name, array in weights.items()})
     return engine.evaluate("test", keep_outputs=True).outputs[0]

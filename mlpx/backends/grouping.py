@@ -3,10 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
+from mlpx.backends.estimates import seconds, trial_bytes
 from mlpx.backends.gpu.card import Card, find_card
-from mlpx.backends.job import Design
+from mlpx.backends.job import Design, is_independent
 from mlpx.backends.results import Group
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
@@ -16,32 +15,17 @@ MOST_PARAMETERS = 200_000_000
 GROUP_BYTES = 256 * 2**20
 CARD_PARTS = 8  # A group may fill one part in so many of a card's memory, and about as much of the host's.
 CARD_TRIALS = 2**15  # A kernel's grid is under 2¹⁶ high.
-SCORED_ROWS = 512  # Rows that a card's kernels score at a time, if a batch is not more.
 GROUP_SECONDS = 2.0  # A group is also the unit of saved progress.
 TEAM_FLOPS = 4e6  # The least work in a batch that repays another thread's waiting.
 TORCH_THREAD_FLOPS = 5e6  # With less in an update, torch groups side by side only queue for Python's lock.
 TORCH_CACHED_WEIGHTS = 300_000  # A torch group is quickest while its weights stay in the cache.
 
 
-def is_independent(config: Config | Design) -> bool:
-    """Whether a trial's bits are the same in any group: they are on the compiled CPU engine."""
-    engine = config.engine if isinstance(config, Design) else config.backend.engine
-    return engine == "compiled" and config.device == "cpu"
-
-
 def form_groups(
     trials: Sequence[Trial], shape: Shape, workers: int, card: Callable[[], Card] = find_card
 ) -> list[Group]:
     """Group settled trials that share a dataset of this shape. `card` describes the GPU, if one is needed."""
-    designs: dict[int, Design] = {}
-    alike: dict[Design, list[Trial]] = defaultdict(list)
-    members: dict[int, list[Trial]] = {}
-    for trial in trials:
-        key = id(trial.config)  # The seeds of a configuration share one object.
-        if key not in members:
-            designs[key] = Design.of(trial.config, shape)
-            members[key] = alike[designs[key]]
-        members[key].append(trial)
+    alike = by_design(trials, shape)
     total = sum(seconds(design) * len(batch) for design, batch in alike.items())
     groups = []
     for design, batch in alike.items():
@@ -50,6 +34,17 @@ def form_groups(
         room = card().memory // CARD_PARTS if design.device == "cuda" else GROUP_BYTES
         groups += divide(design, batch, shape, workers, total, room)
     return groups
+
+
+def by_design(trials: Sequence[Trial], shape: Shape) -> dict[Design, list[Trial]]:
+    alike: dict[Design, list[Trial]] = defaultdict(list)
+    homes: dict[int, list[Trial]] = {}
+    for trial in trials:
+        key = id(trial.config)  # The seeds of a configuration share one object, which is looked at once.
+        if key not in homes:
+            homes[key] = alike[Design.of(trial.config, shape)]
+        homes[key].append(trial)
+    return alike
 
 
 def refuse_if_unusable(design: Design, config: Config) -> None:
@@ -64,30 +59,13 @@ def refuse_if_unusable(design: Design, config: Config) -> None:
         try_factory(config, design.widths[0], design.widths[-1])
 
 
-def seconds(design: Design) -> float:
-    """A rough time for one trial on one core."""
-    return design.epochs * (
-        design.rows * (design.parameters * 4e-11 + 6e-9) + design.batches * design.parameters * 2e-10
-    )
-
-
-def trial_bytes(design: Design, shape: Shape) -> int:
-    """Weights, moments and copies of them, history, kept outputs, and on torch a batch's activations."""
-    units = sum(design.widths)
-    numbers = 8 * design.parameters + 4 * (shape.train + shape.val + shape.test) + 8 * design.epochs
-    if design.diagnostics:
-        numbers += 2048 * units + 4 * design.epochs * len(design.widths)
-    if not is_independent(design):
-        numbers += 8 * design.batch_size * units
-    if design.device == "cuda":
-        numbers += SCORED_ROWS * units
-    return numbers * np.dtype(design.dtype).itemsize
-
-
 def divide(
     design: Design, trials: list[Trial], shape: Shape, workers: int, total: float, room: int
 ) -> list[Group]:
-    """Cut one design's trials into even groups that fit in memory and keep every core busy."""
+    """Cut one design's trials into even groups that fit in memory and keep every core busy.
+
+    `total` is the seconds that all the designs take, and `room` the bytes that a group may fill.
+    """
     if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
         return [Group((trial,), workers) for trial in trials]
     count, threads = -(-len(trials) * trial_bytes(design, shape) // room), workers

@@ -1,20 +1,22 @@
-"""A group's settings as the numbers that engines need, and the interface that every engine offers."""
+"""A group's settings as the numbers that engines need."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from threading import Lock
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mlpx.backends.results import Arrays
+from mlpx.backends.results import Arrays, Stopped
 from mlpx.data.dataset import Dataset, Shape
 from mlpx.formulas import streams
-from mlpx.formulas.initialisers import INITIALISERS
 from mlpx.formulas.optimisers import Update, bias_corrections, choose_update
-from mlpx.formulas.primitives import Array
 from mlpx.formulas.schedules import SCHEDULES
 from mlpx.spec.trial import Config, Trial
+
+INPUTS: WeakKeyDictionary[Dataset, dict[str, Arrays]] = WeakKeyDictionary()
+CONVERTING = Lock()
 
 
 class Design(NamedTuple):
@@ -77,6 +79,10 @@ class Design(NamedTuple):
         return -(-self.rows // self.batch_size)
 
     @property
+    def last_batch_size(self) -> int:
+        return (self.rows - 1) % self.batch_size + 1
+
+    @property
     def parameters(self) -> int:
         return sum((inputs + self.bias) * outputs for inputs, outputs in pairwise(self.widths))
 
@@ -85,6 +91,12 @@ class Design(NamedTuple):
         done = np.arange(first * self.batches, last * self.batches, dtype=np.float64)
         factor = SCHEDULES[self.schedule](done / (self.epochs * self.batches))
         return np.stack([factor, *bias_corrections(done + 1, self.beta2)], axis=1)
+
+
+def is_independent(config: Config | Design) -> bool:
+    """Whether a trial's bits are the same in any group: they are on the compiled CPU engine."""
+    engine = config.engine if isinstance(config, Design) else config.backend.engine
+    return engine == "compiled" and config.device == "cpu"
 
 
 def layer_activations(config: Config) -> tuple[str, ...]:
@@ -127,41 +139,25 @@ class Job:
         self.drop_gain = 1 / (1 - dropout)
         self.drop_keys = streams.stream_keys(self.seeds, streams.DROPOUT)
         self.order_keys = streams.stream_keys(self.seeds, streams.ORDER)
+        self.abandoned = np.zeros(1, np.int64)  # Another thread sets it. An array, so that kernels see it.
 
     @property
     def device(self) -> str:
         """Where its tensors live."""
         return self.design.device
 
-    def initial_weights(self) -> Arrays:
-        return {name: values.astype(self.design.dtype) for name, values in self.draw_weights(np.asarray)}
-
-    def draw_weights(self, convert: Callable[[np.ndarray], Array]) -> Iterator[tuple[str, Array]]:
-        """Weights (T, O, I) and biases (T, O) in float64, computed on the arrays that `convert` makes.
-
-        Each distinct seed is drawn once.
-        """
-        design = self.design
-        seeds, owners = np.unique(self.seeds, return_inverse=True)
-        keys = streams.stream_keys(seeds, streams.WEIGHTS)[:, None]
-        owners, scale = convert(owners), convert(self.init_scale[:, None])
-        initialiser = INITIALISERS[str(design.init)]
-        for layer, (inputs, outputs) in enumerate(pairwise(design.widths)):
-            kinds = [
-                ("weight", initialiser.weight, (outputs, inputs)),
-                ("bias", initialiser.bias, (outputs,)),
-            ]
-            for number, (kind, formula, shape) in enumerate(kinds[: 1 + design.bias]):
-                u, v = uniforms(keys, 2 * layer + number, math.prod(shape), convert)
-                values = formula(u, v, inputs, outputs)[owners] * scale
-                yield weight_name(layer, kind), values.reshape(-1, *shape)
+    def check_abandoned(self) -> None:
+        if self.abandoned[0]:
+            raise Stopped
 
 
-def uniforms(keys: np.ndarray, pair: int, count: int, convert: Callable[[np.ndarray], Array]) -> Array:
-    """`count` uniform numbers from each of a pair of each key's streams: (T, 1) -> (2, T, count)."""
-    stream_keys = streams.draw(keys, np.array([2 * pair, 2 * pair + 1], np.int32)[:, None, None])
-    levels = streams.level(convert(stream_keys), convert(np.arange(count, dtype=np.int32)))
-    return streams.uniform(levels * convert(np.ones(1)))  # The product is float64 in torch too.
+def inputs_as(dataset: Dataset, dtype: str) -> Arrays:
+    """Each part's inputs in a number type. All the groups on a dataset share one copy."""
+    with CONVERTING:
+        copies = INPUTS.setdefault(dataset, {})
+        if dtype not in copies:
+            copies[dtype] = {name: np.ascontiguousarray(x, dtype) for name, (x, _) in dataset.parts.items()}
+        return copies[dtype]
 
 
 def encode_parts(dataset: Dataset, design: Design) -> dict[str, Part]:
@@ -171,39 +167,9 @@ def encode_parts(dataset: Dataset, design: Design) -> dict[str, Part]:
         counts = np.bincount(dataset.parts["train"].y, minlength=len(weight_of))
         weight_of = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
     parts = {}
-    for name, (x, y) in dataset.parts.items():
+    for name, x in inputs_as(dataset, design.dtype).items():
+        y = dataset.parts[name].y
         weight = weight_of[y] if dataset.classes else np.ones(len(y))
         target = y if dataset.classes else (y - dataset.target_mean) / dataset.target_scale
-        parts[name] = Part(*(np.ascontiguousarray(array, design.dtype) for array in (x, target, weight)))
+        parts[name] = Part(x, target.astype(design.dtype), weight.astype(design.dtype))
     return parts
-
-
-class Tally(NamedTuple):
-    """Sums over a part's rows in float64, and the outputs (T, N, O) if they were asked for."""
-
-    loss: np.ndarray  # (..., T)
-    hits: np.ndarray  # (..., T, classes): right answers.
-    outputs: np.ndarray = np.zeros(0)
-
-
-class Engine(Protocol):
-    """Trains a job's trials side by side. Stopping, history and scores are the caller's business."""
-
-    def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
-        """Train epochs first to last − 1. Give each one's summed training loss (E, T) and validation tally.
-
-        What becomes of a trial that is not `running` does not matter.
-        """
-
-    def evaluate(self, part: str, keep_outputs: bool = False) -> Tally:
-        """Tally a part, without dropout or label smoothing."""
-
-    def weights(self) -> Arrays:
-        """The weights by name, each (T, ...). They may be views that training goes on to change."""
-
-    def set_weights(self, weights: Arrays) -> None: ...
-
-    def state(self) -> Arrays:
-        """All that training changes."""
-
-    def set_state(self, state: Arrays) -> None: ...

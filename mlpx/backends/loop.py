@@ -1,6 +1,8 @@
 """The training loop on torch tensors. Engines fill in how to take a step and how to run the network."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -8,7 +10,8 @@ from torch import Tensor
 
 import mlpx.backends.tensors  # noqa: F401
 from mlpx.backends.backprop import Batch
-from mlpx.backends.job import Job, Tally
+from mlpx.backends.interface import Tally
+from mlpx.backends.job import Job
 from mlpx.formulas import streams
 from mlpx.formulas.losses import one_hot
 
@@ -16,9 +19,20 @@ from mlpx.formulas.losses import one_hot
 BLOCK_NUMBERS = {"cpu": 2**21, "cuda": 2**26}
 
 
+@contextmanager
+def borrowed(job: Job) -> Iterator[None]:
+    """Give torch the job's threads, then leave its threads and generators as the caller had them."""
+    before, cards = torch.get_num_threads(), [0] if job.device == "cuda" else []
+    torch.set_num_threads(job.threads)
+    try:
+        with torch.random.fork_rng(cards, enabled=job.design.factory is not None):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
 class TensorLoop(ABC):
     def __init__(self, job: Job) -> None:
-        torch.set_num_threads(job.threads)
         self.job, self.design = job, job.design
         self.dtype, self.device = getattr(torch, job.design.dtype), torch.device(job.device)
         self.parts = {name: [self.tensor(array) for array in part] for name, part in job.parts.items()}
@@ -65,13 +79,11 @@ class TensorLoop(ABC):
         schedules = iter(design.steps(epoch, epoch + 1).tolist())
         total = torch.zeros(self.job.size, dtype=torch.float64, device=self.device)
         for block in order.split(self.block_rows(design.widths[0] + design.widths[-1], size), dim=1):
-            pieces = (
-                array.split(size, dim=1) for array in (block, *self.batch("train", block, self.smoothing)[:3])
-            )
-            losses = [
-                self.step(Batch(*batch), rows, epoch, next(schedules))
-                for rows, *batch in zip(*pieces, strict=True)
-            ]
+            columns = block, *self.batch("train", block, self.smoothing)[:3]
+            losses = []
+            for rows, *batch in zip(*(array.split(size, dim=1) for array in columns), strict=True):
+                self.job.check_abandoned()
+                losses.append(self.step(Batch(*batch), rows, epoch, next(schedules)))
             total += torch.cat(losses, dim=1).sum(dim=1, dtype=torch.float64)
         return total
 
@@ -82,6 +94,7 @@ class TensorLoop(ABC):
         kept = [y.new_zeros(size, 0, self.design.widths[-1])]
         step = self.block_rows(max(self.design.widths))
         for first in range(0, len(y), step):
+            self.job.check_abandoned()
             rows = torch.arange(first, min(first + step, len(y)), device=self.device)
             x, target, weight, _ = self.batch(part, rows[None], y.new_zeros(()))
             losses, outputs = self.assess(Batch(x.expand(size, -1, -1), target.expand(size, -1, -1), weight))

@@ -40,10 +40,8 @@ def build(config: Config, inputs: int, outputs: int) -> nn.Module:
         offered = {"inputs": inputs, "outputs": outputs, "hidden": list(model.hidden)}
         named = inspect.signature(factory).parameters
         return factory(**{name: value for name, value in offered.items() if name in named}).to(dtype)
-    layers = []
-    for sizes, name in zip(
-        pairwise((inputs, *model.hidden, outputs)), layer_activations(config), strict=True
-    ):
+    widths, layers = (inputs, *model.hidden, outputs), []
+    for sizes, name in zip(pairwise(widths), layer_activations(config), strict=True):
         layers += [nn.Linear(*sizes, bias=bool(model.bias), dtype=dtype), activation(name)]
     return nn.Sequential(*layers)
 

@@ -59,7 +59,8 @@ class Watch:
     """How a caller follows a group as it trains.
 
     `progress` is told how many trials' worth of work was done since its last call. `checkpoint` is saved
-    every `save_seconds`. Once `stop` is set, training saves it and raises `Stopped`.
+    every `save_seconds`. Once `stop` is set, training saves it and raises `Stopped`. An epoch that is far
+    from its end is given up instead, which leaves the last save.
     """
 
     progress: Callable[[float], None] = lambda trials: None

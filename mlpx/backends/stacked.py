@@ -37,10 +37,11 @@ class StackedEngine(TensorLoop):
         # All of a trial's weights lie in one row, so that one pass of the optimiser moves them all.
         self.memory = torch.zeros(3, job.size, job.design.parameters, dtype=self.dtype, device=self.device)
         pieces = self.memory[0].split([array[0].size for array in weights.values()], dim=1)
+        # Stored as (T, I, O), which is how autograd's gradients come, and viewed as (T, O, I).
         self.views = {
             name: piece.view(job.size, *weights[name].shape[:0:-1]).transpose(1, -1)
             for name, piece in zip(weights, pieces, strict=True)
-        }  # Stored as (T, I, O), which is how autograd's gradients come.
+        }
         self.set_weights(weights)
         self.network = (Autograd if job.design.backend == "module" else ByHand)(job.design, self.views)
         self.lr, self.decay, self.momentum = (
@@ -53,9 +54,8 @@ class StackedEngine(TensorLoop):
     def masks(self, rows: Tensor, epoch: int | Tensor) -> tuple[Tensor, ...]:
         """Dropout's factors for each hidden layer, on the given rows."""
         row_keys = streams.draw(streams.draw(self.drop_keys, torch.zeros_like(self.drop_keys) + epoch), rows)
-        return streams.dropout(row_keys[..., None], self.units, *self.drop).split(
-            self.design.widths[1:-1], dim=-1
-        )
+        factors = streams.dropout(row_keys[..., None], self.units, *self.drop)
+        return factors.split(self.design.widths[1:-1], dim=-1)
 
     def step(
         self, batch: Batch, rows: Tensor, epoch: int | Tensor, schedule: Sequence[float | Tensor]

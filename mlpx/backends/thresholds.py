@@ -1,10 +1,13 @@
 """Scores that look at every threshold between two classes, compiled because they take a loop."""
 
-import numba
+from functools import partial
+
 import numpy as np
 
+from mlpx.backends.caching import compile_once
 
-@numba.njit(nogil=True, cache=True)
+
+@partial(compile_once, nogil=True)
 def sweep_threshold(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """ROC AUC and average precision (T,), from each trial's sorted doubts about its rows of either class.
 

@@ -1,15 +1,21 @@
 """What training means on every engine: history, divergence, early stopping, saving and scoring."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Thread
 from typing import NamedTuple
 
 import numpy as np
 
-from mlpx.backends import scores
+from mlpx.backends import estimates, scores
 from mlpx.backends.diagnostics import diagnose
-from mlpx.backends.job import Engine, Job, Tally
+from mlpx.backends.interface import Engine, Tally
+from mlpx.backends.job import Job
 from mlpx.backends.results import Arrays, Results, Stopped, Watch
 from mlpx.data.dataset import Dataset
+
+GRACE_SECONDS = 0.5  # Once asked to stop, an epoch has one to two times this long to end and be saved.
 
 
 class Progress(NamedTuple):
@@ -21,10 +27,10 @@ class Progress(NamedTuple):
     best: Arrays  # The weights at each trial's best epoch, under early stopping.
 
 
-def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, span: int, began: float) -> Results:
-    """Train `span` epochs at a call, or one when something must be decided or measured after each."""
+def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, began: float) -> Results:
+    """Train several epochs at a call, or one when something must be decided or measured after each."""
     design = job.design
-    span = 1 if design.early_stopping or design.diagnostics else span
+    span = 1 if design.early_stopping or design.diagnostics else estimates.span(job)
     progress = resume(engine, watch) or begin(engine, job, dataset)
     running, epoch = progress.trials["running"], int(progress.trials["epochs"].max())
     watch.progress(job.size * epoch / design.epochs)
@@ -45,6 +51,24 @@ def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, span: int, b
         watch.progress(job.size * (epoch - first) / design.epochs)
     watch.progress(job.size * (1 - epoch / design.epochs))
     return finish(engine, job, dataset, progress, began)
+
+
+@contextmanager
+def abandoning(job: Job, stop: Event) -> Iterator[None]:
+    """Abandon the job if it is slow to heed `stop`. It will resume from its last save."""
+    done = Event()
+
+    def keep_watch() -> None:
+        while not done.wait(GRACE_SECONDS):
+            if stop.is_set() and not done.wait(GRACE_SECONDS):
+                job.abandoned[0] = True
+
+    if not estimates.is_brief(job):
+        Thread(target=keep_watch).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def begin(engine: Engine, job: Job, dataset: Dataset) -> Progress:
@@ -129,6 +153,9 @@ def finish(engine: Engine, job: Job, dataset: Dataset, progress: Progress, began
     weights = progress.best or {name: np.ascontiguousarray(array) for name, array in engine.weights().items()}
     found = final_scores(engine, dataset)
     ok = ~trials["diverged"] & np.isfinite(found["train_loss"])
+    if job.design.factory is None:  # A user's buffers may hold infinities on purpose.
+        for array in weights.values():  # A saturating activation can hide an infinite weight from the loss.
+            ok &= np.isfinite(array).reshape(job.size, -1).all(axis=1)
     found |= {
         f"baseline_{name}": np.full(job.size, value) for name, value in scores.baselines(dataset).items()
     }

@@ -30,15 +30,23 @@ def make_optimiser(module: nn.Module, spec: OptimSpec) -> torch.optim.Optimizer:
 class UnfusedEngine(TensorLoop):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        torch.manual_seed(int(job.seeds[0]))
+        self.seed(int(job.seeds[0]))
         self.module = networks.build(job.config, job.design.widths[0], job.design.widths[-1]).to(self.device)
         self.optimiser = make_optimiser(self.module, job.config.optim)
 
+    def seed(self, seed: int) -> None:
+        """`torch.manual_seed`, for only the generators that are in use."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
     def train_epoch(self, epoch: int) -> Tensor:
         # Seeded anew for each epoch, so that a resumed trial draws what an uninterrupted one does.
-        torch.manual_seed(int(np.random.SeedSequence([self.job.seeds[0], epoch]).generate_state(1)[0]))
+        self.seed(int(np.random.SeedSequence([self.job.seeds[0], epoch]).generate_state(1)[0]))
         self.module.train()
-        return super().train_epoch(epoch)
+        losses = super().train_epoch(epoch)
+        finite = all(parameter.isfinite().all() for parameter in self.module.parameters())
+        return losses if finite else losses * torch.nan
 
     def losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
         y = self.module(batch.x[0]).reshape(batch.target.shape)
@@ -81,8 +89,8 @@ class UnfusedEngine(TensorLoop):
 
 
 def module_outputs(config: Config, weights: Arrays, x: np.ndarray, outputs: int) -> np.ndarray:
-    module = networks.build(config, x.shape[1], outputs).eval()
-    networks.load(module, weights)
-    with torch.no_grad():
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        module = networks.build(config, x.shape[1], outputs).eval()
+        networks.load(module, weights)
         blocks = torch.tensor(x, dtype=getattr(torch, config.train.dtype)).split(OUTPUT_ROWS)
         return torch.cat([module(block) for block in blocks]).reshape(len(x), outputs).numpy()

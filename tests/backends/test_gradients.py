@@ -6,6 +6,7 @@ import torch
 
 from mlpx.backends import backprop
 from mlpx.backends.autograd import Autograd
+from mlpx.backends.initial import initial_weights
 from mlpx.backends.job import Job
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.losses import LOSSES
@@ -20,7 +21,7 @@ def problem(activation, loss):
     job = Job([Trial(config, 0), Trial(config, 1)], make_dataset())
     generator = torch.Generator().manual_seed(0)
     x, target, weight = (torch.rand(2, 6, *last, generator=generator).double() for last in ((4,), (3,), ()))
-    weights = {name: torch.tensor(array) for name, array in job.initial_weights().items()}
+    weights = {name: torch.tensor(array) for name, array in initial_weights(job).items()}
     return job.design, weights, backprop.Batch(4 * x - 2, target.softmax(-1), weight)
 
 

@@ -11,16 +11,8 @@ from mlpx.backends.cpu.layout import is_thin, vector_width
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.optimisers import OPTIMISERS
 from mlpx.spec.trial import Trial
-from tests.oracle import train_together
+from tests.oracle import bits, train_together
 from tests.support import make_config, make_dataset
-
-
-def bits(results, index):
-    arrays = results.scores | results.weights | {f"history {name}": a for name, a in results.history.items()}
-    epochs = results.epochs[index]
-    found = {name: (a[index, :epochs] if "history" in name else a[index]) for name, a in arrays.items()}
-    found |= {name: array[index, : epochs + 1] for name, array in results.layers.items()}
-    return {name: array.tobytes() for name, array in found.items()} | {"epochs": epochs}
 
 
 @settings(derandomize=True, deadline=None, max_examples=150)

@@ -1,20 +1,26 @@
 """What holds on every engine: divergence, early stopping, saving, diagnostics and scores."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from sklearn import metrics
 from torch import nn
 
 from mlpx import backends
-from mlpx.backends import engines
+from mlpx.backends import estimates, initial, training
+from mlpx.backends.cpu import engine as compiled
+from mlpx.backends.cpu.layout import vector_width
+from mlpx.backends.engines import make_engine
+from mlpx.backends.job import Job
 from mlpx.backends.results import Stopped, Watch
 from mlpx.backends.scores import score
 from mlpx.data.dataset import Rows, Shape
 from mlpx.errors import InputError
 from mlpx.spec.trial import Trial
-from tests.oracle import ENGINES, train_together
+from tests.oracle import ENGINES, bits, train_together
 from tests.support import make_config, make_dataset
 
 OWN_MODULE = ENGINES["module"] | {"model.factory": "tests.support:normalised_network"}
@@ -37,6 +43,30 @@ def test_an_overflowing_trial_is_diverged_with_its_epoch_and_no_scores(engine):
     assert 1 < epoch < 50
     assert np.isfinite(results.history["train_loss"][0, :epoch]).tolist() == [True] * (epoch - 1) + [False]
     assert all(np.isnan(values[0]) for values in results.scores.values())
+
+
+@every_engine
+def test_a_diverging_trial_leaves_its_neighbour_its_bits(engine):
+    settings = engine | {"model.activation": "relu", "train.dtype": "float32"}
+    calm, wild = Trial(make_config(settings), 0), Trial(make_config(settings | {"optim.lr": 1e20}), 1)
+    quiet, noisy = (train_together([calm, other], make_dataset()) for other in (calm, wild))
+    assert noisy.status == ("ok", "diverged")
+    assert bits(noisy, 0) == bits(quiet, 0)
+
+
+@every_engine_and_factory
+def test_an_infinite_weight_is_never_ok_even_behind_a_saturated_unit(engine):
+    dataset = make_dataset()
+    own = {"model.factory": f"{__name__}:saturating_network"} if "model.factory" in engine else {}
+    job = Job([Trial(make_config(engine | own | {"train.epochs": 1, "train.batch_size": 33}), 0)], dataset)
+    trainer = make_engine(job)
+    trainer.set_weights(trainer.weights() | {"0.bias": np.full((1, 7), np.inf)})
+    with np.errstate(all="ignore"):
+        assert training.train(trainer, job, dataset, Watch(), 0).status == ("diverged",)
+
+
+def saturating_network(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 7), nn.Tanh(), nn.Linear(7, outputs))
 
 
 @every_engine_and_factory
@@ -64,7 +94,7 @@ class Memory:
 @every_engine_and_factory
 @pytest.mark.parametrize("patience", [None, 4])
 def test_a_stopped_group_resumes_to_the_same_bits(engine, patience, monkeypatch):
-    monkeypatch.setattr(engines, "SPAN_SECONDS", 0)
+    monkeypatch.setattr(estimates, "SPAN_SECONDS", 0)
     settings = engine | {"optim": "adam", "train.epochs": 6, "train.patience": patience, "model.dropout": 0.2}
     memory, done = Memory(), []
 
@@ -79,6 +109,75 @@ def test_a_stopped_group_resumes_to_the_same_bits(engine, patience, monkeypatch)
     assert memory.state["trials/epochs"] == [3]
     resumed, whole = train(settings, watch=Watch(checkpoint=memory)), train(settings)
     np.testing.assert_equal((resumed.weights, resumed.history), (whole.weights, whole.history))
+
+
+def test_a_checkpoint_resumes_in_another_layout(monkeypatch):
+    job = Job([Trial(make_config({"optim": "adam"}), seed) for seed in range(3)], make_dataset())
+    running, before = np.ones(3, bool), make_engine(job)
+    monkeypatch.setattr(compiled, "choose_lanes", lambda design, _: 3 * vector_width(design))
+    after = make_engine(job)
+    before.run(0, 1, running)
+    after.set_state(before.state())
+    np.testing.assert_equal(after.run(1, 3, running), before.run(1, 3, running))
+
+
+@every_engine_and_factory
+@pytest.mark.parametrize("threads", [1, 2])
+def test_an_abandoned_job_stops_within_its_epoch(engine, threads):
+    job = Job([Trial(make_config(engine), 0)], make_dataset(), threads)
+    trainer = make_engine(job)
+    before = {name: array.copy() for name, array in trainer.weights().items()}
+    job.abandoned[0] = True
+    with pytest.raises(Stopped):
+        trainer.run(0, 1, np.ones(1, bool))
+    np.testing.assert_equal(trainer.weights(), before)
+
+
+def test_an_epoch_that_outlasts_a_stop_is_abandoned_and_not_saved(monkeypatch):
+    watch, run = Watch(checkpoint=Memory()), compiled.CompiledEngine.run
+
+    def slowly(self, *args):
+        watch.stop.set()
+        while not self.job.abandoned[0]:
+            time.sleep(0.001)
+        return run(self, *args)
+
+    monkeypatch.setattr(estimates, "SPAN_SECONDS", 0)
+    monkeypatch.setattr(training, "GRACE_SECONDS", 0.001)
+    monkeypatch.setattr(compiled.CompiledEngine, "run", slowly)
+    with pytest.raises(Stopped):
+        train({}, watch=watch)
+    assert watch.checkpoint.state is None
+
+
+def test_a_team_does_not_wait_for_a_member_that_failed(monkeypatch):
+    kernel = compiled.entry(compiled.run_epochs, "float64")
+    monkeypatch.setattr(
+        compiled, "entry", lambda *_: lambda *args: 1 / 0 if args[2].member else kernel(*args)
+    )
+    with pytest.raises(ZeroDivisionError):
+        train_together([Trial(make_config(), 0)], make_dataset(), threads=2)
+
+
+@every_engine_and_factory
+def test_torchs_threads_and_random_state_are_left_as_they_were(engine):
+    threads, state, config = torch.get_num_threads(), torch.get_rng_state(), make_config(engine)
+    results = train_together([Trial(config, 0)], make_dataset(), threads + 1)
+    backends.outputs(config, {name: array[0] for name, array in results.weights.items()}, np.ones((2, 4)), 3)
+    assert torch.get_num_threads() == threads
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_groups_share_one_copy_of_the_inputs():
+    trials, dataset = [Trial(make_config({"train.dtype": "float32"}), 0)], make_dataset()
+    assert Job(trials, dataset).parts["train"].x is Job(trials, dataset).parts["train"].x
+
+
+def test_initial_weights_do_not_depend_on_how_many_are_drawn_at_a_time(monkeypatch):
+    job = Job([Trial(make_config(), seed) for seed in (0, 1, 0)], make_dataset())
+    whole = initial.initial_weights(job)
+    monkeypatch.setitem(initial.BLOCK_NUMBERS, "cpu", 10)
+    np.testing.assert_equal(initial.initial_weights(job), whole)
 
 
 @every_engine
@@ -160,6 +259,15 @@ def test_an_exception_in_a_users_module_fails_its_trial(monkeypatch):
     assert "ZeroDivisionError" in results.error
 
 
+def test_a_module_that_fails_on_a_last_batch_of_one_row_is_told_why():
+    results = train(OWN_MODULE | {"model.factory": f"{__name__}:batch_normalised"})
+    assert "last batch has one row" in results.error
+
+
+def batch_normalised(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs))
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -189,6 +297,5 @@ def test_groups_hold_each_trial_once_and_only_with_its_like(workers):
 
 def test_a_lone_wide_trial_takes_every_core():
     trial = Trial(make_config({"model.hidden": (512, 256), "train.batch_size": 128}), 0)
-    assert [group.threads for group in backends.form_groups([trial], Shape(784, 10, 8192, 100, 100), 4)] == [
-        4
-    ]
+    groups = backends.form_groups([trial], Shape(784, 10, 8192, 100, 100), 4)
+    assert [group.threads for group in groups] == [4]

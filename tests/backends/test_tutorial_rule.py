@@ -38,7 +38,8 @@ def test_the_rule_gives_the_published_weights_and_outputs(case, engine):
     order = streams.epoch_orders(streams.stream_keys(np.array([0]), streams.ORDER), 0, len(rows.y))[0]
     placed = Rows(*(array[np.argsort(order)] for array in rows))
     job = Job([Trial(config, 0)], Dataset({"train": placed, "val": rows, "test": rows}, ("0", "1")))
-    trainer = make_engine(job, {weight_name(n): np.array([w]) for n, w in enumerate(case["weights_before"])})
+    trainer = make_engine(job)
+    trainer.set_weights({weight_name(n): np.array([w]) for n, w in enumerate(case["weights_before"])})
 
     trainer.run(0, 1, np.ones(1, bool))
 

@@ -8,7 +8,8 @@ import torch
 from scipy import stats
 
 import mlpx.backends.tensors  # noqa: F401
-from mlpx.backends.job import Job, uniforms
+from mlpx.backends.initial import initial_weights, uniforms
+from mlpx.backends.job import Job
 from mlpx.formulas import streams
 from mlpx.spec.trial import Trial
 from tests.support import make_config, make_dataset
@@ -21,13 +22,13 @@ def keys(count, purpose=streams.ORDER):
 
 
 def test_uniforms_are_uniform_along_a_stream_and_across_seeds():
-    values = uniforms(keys(500)[:, None], 0, 500, np.asarray)[0]
+    values = uniforms(keys(500)[:, None], 0, range(500), np.asarray)[0]
     for sample in values.ravel(), values[0], values[:, 0]:
         assert stats.kstest(sample, "uniform").pvalue > UNLIKELY
 
 
 def test_neighbouring_positions_seeds_and_streams_are_independent():
-    values, other = uniforms(keys(500)[:, None], 0, 500, np.asarray)
+    values, other = uniforms(keys(500)[:, None], 0, range(500), np.asarray)
     for a, b in (values[:, 1:], values[:, :-1]), (values[1:], values[:-1]), (values, other):
         assert stats.chisquare(np.histogram2d(a.ravel(), b.ravel(), bins=16)[0].ravel()).pvalue > UNLIKELY
 
@@ -85,6 +86,6 @@ def test_each_epoch_has_its_own_order():
 )
 def test_initial_weights_have_their_named_distribution(init, expected):
     config = make_config({"model.init": init, "model.hidden": (300,), "model.init_scale": 2.0})
-    weights = Job([Trial(config, 0)], make_dataset(inputs=50)).initial_weights()
+    weights = initial_weights(Job([Trial(config, 0)], make_dataset(inputs=50)))
     assert stats.kstest(weights["0.weight"].ravel() / 2, expected.cdf).pvalue > UNLIKELY
     assert weights["0.bias"].any() == (init == "torch")

@@ -8,6 +8,7 @@ from triton.runtime.errors import OutOfResources
 from mlpx.backends import engines
 from mlpx.backends.gpu import engine, kernels, layout
 from mlpx.backends.gpu.feed import epochs, make_feed
+from mlpx.backends.initial import initial_weights
 from mlpx.backends.job import Job
 from mlpx.backends.results import Stopped, Watch
 from mlpx.formulas import streams
@@ -183,7 +184,7 @@ def test_initial_weights_are_the_cpus(init):
         [Trial(make_config(KERNELS | {"model.init": init}), seed) for seed in (2**63 - 1, 0)], few_rows()
     )
     for name, values in engine.make_engine(job).weights().items():
-        np.testing.assert_allclose(values, job.initial_weights()[name], rtol=2e-7)  # One float32 rounding.
+        np.testing.assert_allclose(values, initial_weights(job)[name], rtol=2e-7)  # One float32 rounding.
 
 
 @pytest.mark.parametrize("rows", [1, 64, 300])

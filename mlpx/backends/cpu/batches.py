@@ -22,10 +22,8 @@ def shuffle(pack: Pack, orders: Pointer, epoch: int, rows: int) -> None:
     """`streams.epoch_orders`, for each of the pack's orders."""
     net, width = pack.net, 1 << pack.net.grid_bits
     for number in range(key(pack, layout.ORDERS, 0)):
-        order, grid = (
-            at(orders, number * net.order_size),
-            (pack.counting, net.grid_bits, net.grid_height, width),
-        )
+        order = at(orders, number * net.order_size)
+        grid = (pack.counting, net.grid_bits, net.grid_height, width)
         scramble(0, net.grid_height * width, (order,), (key(pack, layout.ORDER_KEY, number), epoch, *grid))
         for position in range(rows):
             while order[position] >= rows:

@@ -6,9 +6,8 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-import numba
-
 import mlpx.formulas
+from mlpx.backends.caching import compile_once
 from mlpx.backends.cpu.epochs import run_epochs
 from mlpx.backends.cpu.simd import FLAGS
 
@@ -24,9 +23,10 @@ def entry(function: Any, dtype: str) -> Any:
     # Numba names its cache files after the function, and would miss an edit to any other file.
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ = f"{function.__name__}_{dtype}_{sources_digest()}"
-    return numba.njit(**FLAGS, cache=True)(copy)
+    return compile_once(copy, **FLAGS)
 
 
 def is_cached(dtype: str) -> bool:
     kernel = entry(run_epochs, dtype)
-    return any(Path(kernel.stats.cache_path).glob(f"*{kernel.py_func.__qualname__}*.nbc"))
+    folder = kernel.stats.cache_path
+    return folder is not None and any(Path(folder).glob(f"*{kernel.py_func.__qualname__}*.nbc"))

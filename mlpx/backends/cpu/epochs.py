@@ -15,7 +15,7 @@ from mlpx.backends.cpu.matrix import ADD, SET, Matrix, corner, product
 from mlpx.backends.cpu.panels import Pack, Panel, backward, forward, line, loss, per_trial
 from mlpx.backends.cpu.simd import at, elementwise, inlined, kernel, pasted, start
 from mlpx.backends.cpu.tallies import add_hits, add_losses, copy_outputs
-from mlpx.backends.cpu.threads import barrier, flush_denormals, restore_float_mode
+from mlpx.backends.cpu.threads import barrier, flush_denormals, peek, restore_float_mode
 from mlpx.backends.cpu.updates import factors, learn_from_one_row, state_at, step_settings, update
 from mlpx.backends.job import Part
 from mlpx.formulas import streams
@@ -31,9 +31,10 @@ class Packs(NamedTuple):
 
 
 class Worker(NamedTuple):
-    """A thread's place in its team, the team's four arrays, and four of its own."""
+    """A thread's place in its team, the team's five arrays, and four of its own."""
 
     member: int
+    abandoned: np.ndarray  # The job's.
     meeting: np.ndarray
     panels: np.ndarray
     gradient: np.ndarray
@@ -78,11 +79,8 @@ draw_row_keys = elementwise(lambda key, epoch, row: (None, streams.draw(streams.
 @inlined
 def panel_of(pack: Pack, worker: Worker, batch: Round, number: int) -> Panel:
     pointer = at(start(worker.panels), number * pack.net.panel_size)
-    return Panel(
-        pointer,
-        batch.panel_rows * pack.net.lanes,
-        min(batch.panel_rows, batch.rows - number * batch.panel_rows),
-    )
+    rows = min(batch.panel_rows, batch.rows - number * batch.panel_rows)
+    return Panel(pointer, batch.panel_rows * pack.net.lanes, rows)
 
 
 @inlined
@@ -100,14 +98,8 @@ def learn(pack: Pack, worker: Worker, batch: Round, opens: bool, closes: bool, s
                     left, right = factors(pack, panel, layer)
                     shape = (lines, panel.rows, layer.inputs if layer.by_output else layer.outputs)
                     out = Matrix(grad, layer.line_size, net.lanes)
-                    product(
-                        out,
-                        corner(left, first, 0, 0),
-                        right,
-                        shape,
-                        net.lanes,
-                        SET if opens and index == 0 else ADD,
-                    )
+                    mode = SET if opens and index == 0 else ADD
+                    product(out, corner(left, first, 0, 0), right, shape, net.lanes, mode)
                 if closes:
                     state = state_at(pack, offset)
                     update(net.update, lines * layer.line_size, state, (grad, *state, *settings))
@@ -141,50 +133,62 @@ def propagate(pack: Pack, worker: Worker, panel: Panel, epoch: int, scale: float
 @inlined
 def meet(pack: Pack, worker: Worker) -> None:
     if pack.net.team > 1:
-        barrier(start(worker.meeting), pack.net.team)
+        barrier(start(worker.meeting), pack.net.team, start(worker.abandoned))
+
+
+@inlined
+def make_round(pack: Pack, first: int, end: int, panel_rows: int) -> Round:
+    """As many of the rows first to end − 1 as the panels hold."""
+    panels = pack.net.panels
+    rows = min(end - first, panels * panel_rows)
+    while (panels - 1) * panel_rows >= rows:  # Quicker than a division.
+        panels -= 1
+    return Round(first, rows, panel_rows, panels)
+
+
+@pasted
+def tally(pack: Pack, worker: Worker, batch: Round, learning: bool, sums: Any) -> None:
+    """Add up a round's panels in order. Only held rows have their hits counted and their outputs kept."""
+    losses, hits, outputs, per_lane = sums
+    for index in range(batch.panels):
+        panel = panel_of(pack, worker, batch, index)
+        add_losses(pack, panel, losses)
+        if pack.net.classes and not learning:
+            add_hits(pack, panel, hits)
+        if per_lane and not learning:
+            row, width = batch.first + index * batch.panel_rows, pack.layers[len(pack.layers) - 1].outputs
+            copy_outputs(pack, panel, at(outputs, row * width), per_lane)
 
 
 @pasted
 def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learning: bool, sums: Any) -> None:
-    """Take a pack once through a part's rows."""
+    """Take a pack once through a part's rows. Held rows go through as one long batch."""
     net, rows = pack.net, len(part.y)
-    losses, hits, outputs, per_lane = sums
     batch_size, panel_rows = (net.batch, net.panel_rows) if learning else (rows, net.held_panel_rows)
     step = at(start(span.steps), 3 * (epoch - span.first) * ((rows + net.batch - 1) // net.batch))
     for index in range(worker.member, net.panels, net.team):
         set_constants(pack, panel_of(pack, worker, Round(0, 0, panel_rows, 0), index))
-    first, opened = 0, 0
-    while first < rows:
+    first, opened = 0, 0  # The first rows of the round and of its batch.
+    while first < rows and not peek(start(worker.abandoned)):
         end = min(opened + batch_size, rows)
-        count, panels = min(end - first, net.panels * panel_rows), net.panels
-        while (panels - 1) * panel_rows >= count:
-            panels -= 1
-        batch, scale = (
-            Round(first, count, panel_rows, panels),
-            span.scales[1] if end == rows else span.scales[0],
-        )
+        batch = make_round(pack, first, end, panel_rows)
+        scale = span.scales[1] if end == rows else span.scales[0]
         index = worker.member
-        while index < panels:
+        while index < batch.panels:
             panel = panel_of(pack, worker, batch, index)
             orders, picks = start(worker.orders), start(worker.picks)
             gather(pack, panel, part, orders, picks, first + index * panel_rows, learning)
             propagate(pack, worker, panel, epoch, scale, learning)
             index += net.team
         meet(pack, worker)
-        for index in range(panels if worker.member == 0 else 0):
-            panel = panel_of(pack, worker, batch, index)
-            add_losses(pack, panel, losses)
-            if net.classes and not learning:
-                add_hits(pack, panel, hits)
-            if per_lane and not learning:
-                width = pack.layers[len(pack.layers) - 1].outputs
-                copy_outputs(pack, panel, at(outputs, (first + index * panel_rows) * width), per_lane)
+        if worker.member == 0:
+            tally(pack, worker, batch, learning, sums)
         if learning and net.batch == net.team == 1:
             learn_from_one_row(pack, panel_of(pack, worker, batch, 0), step_settings(pack, step))
         elif learning:
-            learn(pack, worker, batch, first == opened, first + count == end, step_settings(pack, step))
+            learn(pack, worker, batch, first == opened, first + batch.rows == end, step_settings(pack, step))
         meet(pack, worker)
-        first += count
+        first += batch.rows
         if first == end:
             opened, step = end, at(step, 3)
 

@@ -4,8 +4,6 @@ A pack is the `lanes` trials that one vector pass trains. A panel is a pack's sc
 rows of a batch: a line for each unit, holding that unit's value for every row and lane.
 """
 
-from itertools import pairwise
-
 import numpy as np
 
 from mlpx.backends.cpu.simd import VECTOR_BYTES
@@ -81,32 +79,43 @@ def share_orders(keys: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray, 
     return order_keys, order, np.broadcast_to(order[:, -1:] + 1, keys.shape)
 
 
-def describe_layers(design: Design, lanes: int) -> tuple[np.ndarray, int, int]:
-    """The layers' records, the numbers in a pack's weights, and the lines in a panel."""
-    width, itemsize = vector_width(design), np.dtype(design.dtype).itemsize
+def describe_layers(design: Design) -> np.ndarray:
     layers = np.zeros(len(design.activations), LAYER)
-    widest = max(design.widths[1:])
-    x = FIRST_FREE + 2 * widest  # The layers take turns with two sets of lines for their errors.
-    free, size, unit = x + design.widths[0] + 1, 0, 0
-    for number, (inputs, outputs) in enumerate(pairwise(design.widths)):
-        inputs += design.bias
+    layers["inputs"], layers["outputs"] = np.add(design.widths[:-1], design.bias), design.widths[1:]
+    layers["activation"] = [list(ACTIVATIONS).index(name) for name in design.activations]
+    layers["first_unit"] = np.cumsum(layers["outputs"]) - layers["outputs"]
+    return layers
+
+
+def place_weights(layers: np.ndarray, design: Design, lanes: int) -> int:
+    """Lay the layers' weights end to end, in lines of whole vectors. Give the numbers that they take."""
+    width, size = vector_width(design), 0
+    for layer in layers:
+        inputs, outputs = int(layer["inputs"]), int(layer["outputs"])
         by_output = lanes > 1 or (not is_thin(design) and lines_by_output(inputs, outputs, width))
         lines, length = (outputs, inputs) if by_output else (inputs, outputs)
         line_size = round_up(length * lanes, width)
-        strides = (line_size, lanes) if by_output else (lanes, line_size)
-        block = max(BLOCK_BYTES // (line_size * itemsize) // 24 * 24, 6)
+        fitting = BLOCK_BYTES // (line_size * np.dtype(design.dtype).itemsize)
+        layer["start"], layer["by_output"] = size, by_output
+        layer["lines"], layer["line_size"] = lines, line_size
+        layer["per_output"], layer["per_input"] = (line_size, lanes) if by_output else (lanes, line_size)
+        layer["block"] = max(fitting // 24 * 24, 6)  # Whole tiles, whether they are 6 or 8 high.
+        size += lines * line_size
+    return size
+
+
+def place_lines(layers: np.ndarray, design: Design, lanes: int) -> int:
+    """Give each layer its lines of a panel, and give their number. A bias's line of ones follows each x."""
+    width, widest = vector_width(design), max(design.widths[1:])
+    x = FIRST_FREE + 2 * widest  # The layers take turns with two sets of lines for their errors.
+    free = x + design.widths[0] + 1
+    for number, (layer, outputs) in enumerate(zip(layers, design.widths[1:], strict=True)):
         y, slope = free, free + outputs + 1
         flipped = slope + (round_up(outputs, width) if lanes == 1 else outputs)  # The spare lines stay zero.
-        activation = list(ACTIVATIONS).index(design.activations[number])
-        layers[number] = (
-            *(inputs, outputs, activation, unit),
-            *(x, y, slope, FIRST_FREE + number % 2 * widest, flipped),
-            *(size, *strides),
-            *(by_output, lines, line_size, block),
-        )
-        x, free = y, flipped + (line_size if lanes == 1 else 0)
-        size, unit = size + lines * line_size, unit + outputs
-    return layers, size, free
+        layer["x"], layer["y"], layer["slope"], layer["flipped"] = x, y, slope, flipped
+        layer["error"] = FIRST_FREE + number % 2 * widest
+        x, free = y, flipped + (int(layer["line_size"]) if lanes == 1 else 0)
+    return free
 
 
 def lines_by_output(inputs: int, outputs: int, width: int) -> bool:
@@ -117,8 +126,8 @@ def lines_by_output(inputs: int, outputs: int, width: int) -> bool:
 
 def describe(design: Design, classes: int, lanes: int, team: int) -> tuple[np.ndarray, np.ndarray]:
     """The records that steer the kernels: one for the network, and one for each layer."""
-    width = vector_width(design)
-    layers, size, lines = describe_layers(design, lanes)
+    width, layers = vector_width(design), describe_layers(design)
+    size, lines = place_weights(layers, design, lanes), place_lines(layers, design, lanes)
     if lanes == 1:
         panel_rows = min(PANEL_ROWS, round_up(-(-design.batch_size // team), width))
         held_rows, panels = 4 * width, max(team, ROUND_ROWS // panel_rows)

@@ -76,15 +76,12 @@ def emit_tiles(memory: Memory, size: tuple[int, int], across_trials: bool, args:
             for row, lane in cells:
                 left, right = element(a, INDEX(row), k), memory.load(element(b, k, column), lane)
                 factor = memory.load(left, lane) if across_trials else memory.broadcast(builder.load(left))
-                builder.store(
-                    factor.fma(right, Vector(builder, builder.load(sums[row, lane]))).value, sums[row, lane]
-                )
+                total = Vector(builder, builder.load(sums[row, lane]))
+                builder.store(factor.fma(right, total).value, sums[row, lane])
         for multiplying in cases(builder, mode, {SET: False, ADD: False, MULTIPLY: True}):
             for row, lane in cells:
-                place, total = (
-                    element(out, INDEX(row), column),
-                    Vector(builder, builder.load(sums[row, lane])),
-                )
+                place = element(out, INDEX(row), column)
+                total = Vector(builder, builder.load(sums[row, lane]))
                 memory.store(total * memory.load(place, lane) if multiplying else total, place, lane)
 
 

@@ -84,14 +84,8 @@ def linear(pack: Pack, panel: Panel, layer: Any, thin: bool) -> None:
     """z = W x, into the layer's y lines."""
     z, w, x = units(pack, panel, layer.y), weights(pack, layer), units(pack, panel, layer.x)
     if thin:
-        product(
-            flipped(panel, layer),
-            transposed(x),
-            transposed(w),
-            (panel.rows, layer.inputs, layer.outputs),
-            1,
-            SET,
-        )
+        shape = (panel.rows, layer.inputs, layer.outputs)
+        product(flipped(panel, layer), transposed(x), transposed(w), shape, 1, SET)
         transpose(z, flipped(panel, layer), pack.counting, panel.rows, layer.outputs)
     else:
         product(z, w, x, (layer.outputs, layer.inputs, panel.rows), pack.net.lanes, SET)
@@ -113,12 +107,8 @@ def forward(pack: Pack, panel: Panel, row_keys: Pointer, learning: bool) -> None
             gain = per_trial(pack, pack.settings, layout.DROP_GAIN)
             for unit in range(layer.outputs):
                 y, slope = line(panel, layer.y + unit), line(panel, layer.slope + unit)
-                drop(
-                    0,
-                    panel.columns,
-                    (y, slope),
-                    (y, slope, row_keys, layer.first_unit + unit, threshold, gain),
-                )
+                draw = (row_keys, layer.first_unit + unit, threshold, gain)
+                drop(0, panel.columns, (y, slope), (y, slope, *draw))
 
 
 def exponential(y: Array, top: Array, total: Array) -> tuple[Array, Array]:
@@ -190,12 +180,8 @@ def loss(pack: Pack, panel: Panel, scale: float, learning: bool) -> None:
     for output in range(layer.outputs):
         y, error = line(panel, layer.y + output), line(panel, layer.error + output)
         targets = (label, float(output), smoothing, 1.0 if learning else 0.0, share)
-        add_loss(
-            kind,
-            count,
-            (row_loss, error),
-            (row_loss, weight, scale, y, error, top, total, log_total, *targets),
-        )
+        inputs = (row_loss, weight, scale, y, error, top, total, log_total, *targets)
+        add_loss(kind, count, (row_loss, error), inputs)
 
 
 @inlined
@@ -214,9 +200,8 @@ def pull_back(pack: Pack, panel: Panel, layer: Any, below: Any) -> None:
         for row in range(panel.rows):
             across = corner(flipped(panel, layer), row, 0, 0).pointer
             for unit in range(below.outputs):
-                corner(delta_below, unit, row, 0).pointer[0] *= dot(
-                    corner(w, unit, 0, 0).pointer, across, layer.outputs
-                )
+                error = dot(corner(w, unit, 0, 0).pointer, across, layer.outputs)
+                corner(delta_below, unit, row, 0).pointer[0] *= error
     elif net.tutorial:  # Its rule sends back the error, in place of delta.
         product(units(pack, panel, below.error), w, units(pack, panel, layer.error), shape, net.lanes, SET)
         take_slope(panel, below)

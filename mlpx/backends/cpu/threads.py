@@ -26,16 +26,17 @@ def arrive(typing: Any, counter: Any) -> Any:
 
 
 @intrinsic
-def arrivals(typing: Any, counter: Any) -> Any:
+def peek(typing: Any, counter: Any) -> Any:
+    """Read a number that other threads write."""
     return types.int64(counter), lambda _, builder, __, args: builder.load_atomic(args[0], "acquire", 8)
 
 
 @kernel
-def barrier(counter: Pointer, team: int) -> None:
-    """Wait until all of a team have come this far."""
+def barrier(counter: Pointer, team: int, abandoned: Pointer) -> None:
+    """Wait until all of a team have come this far, or the job is abandoned."""
     goal = (arrive(counter) // team + 1) * team
     spins = 0
-    while arrivals(counter) < goal:
+    while peek(counter) < goal and not peek(abandoned):
         spins += 1
         if spins > PATIENT_SPINS:  # The others may be waiting for this very core.
             give_way()

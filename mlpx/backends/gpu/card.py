@@ -27,5 +27,5 @@ def find_card() -> Card:
     if (found.major, found.minor) < OLDEST:
         raise InputError(f"device=cuda needs an Ampere card or newer, not a {found.name}. Use device=cpu.")
     if find_spec("triton") is None:
-        raise InputError("device=cuda needs Triton. Install it with: pip install 'mlpx[gpu]'")
+        raise InputError("device=cuda needs Triton. In your clone of mlpx, run: pip install '.[gpu]'")
     return Card(found.name, found.total_memory)

@@ -8,7 +8,8 @@ from triton.runtime.errors import OutOfResources
 from mlpx.backends.gpu.graphed import GraphedEngine
 from mlpx.backends.gpu.kernels import LayeredEngine, ResidentEngine
 from mlpx.backends.gpu.layout import has_kernels, layered_layout, resident_layout
-from mlpx.backends.job import Design, Engine, Job
+from mlpx.backends.interface import Engine
+from mlpx.backends.job import Design, Job
 from mlpx.data.dataset import Dataset, Rows
 from mlpx.spec.trial import Trial
 

@@ -7,14 +7,15 @@ from torch import Tensor
 
 from mlpx.backends.gpu.feed import epochs, make_feed
 from mlpx.backends.gpu.graphs import record
+from mlpx.backends.initial import initial_weights
 from mlpx.backends.job import Job
 from mlpx.backends.stacked import StackedEngine
 
 
 class GraphedEngine(StackedEngine):
     def __init__(self, job: Job) -> None:
-        drawn = job.draw_weights(partial(torch.as_tensor, device=job.device))
-        super().__init__(job, {name: values.cpu().numpy() for name, values in drawn})
+        drawn = initial_weights(job, torch, job.device)
+        super().__init__(job, {name: values.cpu().numpy() for name, values in drawn.items()})
         self.feed = make_feed(job)
         self.total = torch.zeros(job.size, dtype=torch.float64, device=self.device)
         full, rest = divmod(self.design.rows, self.design.batch_size)
@@ -37,5 +38,6 @@ class GraphedEngine(StackedEngine):
         self.total.zero_()
         for _ in epochs(self.feed, self.design, epoch, epoch + 1):
             for update in self.updates:
+                self.job.check_abandoned()
                 update()
         return self.total.clone()

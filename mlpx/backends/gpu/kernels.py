@@ -10,13 +10,15 @@ from torch import Tensor
 from triton import cdiv
 
 import mlpx.backends.tensors  # noqa: F401
+from mlpx.backends.estimates import SCORED_ROWS
 from mlpx.backends.gpu import layered, resident
 from mlpx.backends.gpu.blocks import Data, Settings, Sums
 from mlpx.backends.gpu.feed import epochs, make_feed
 from mlpx.backends.gpu.graphs import record
 from mlpx.backends.gpu.layout import Layout, describe, side
-from mlpx.backends.grouping import SCORED_ROWS
-from mlpx.backends.job import Job, Tally, weight_name
+from mlpx.backends.initial import initial_weights
+from mlpx.backends.interface import Tally
+from mlpx.backends.job import Job, weight_name
 from mlpx.backends.results import Arrays
 
 TILE = 64  # The units in a tile of activations.
@@ -29,7 +31,7 @@ class KernelEngine(ABC):
     def __init__(self, job: Job, layout: Layout) -> None:
         self.job, self.design, self.layout = job, job.design, layout
         self.net = describe(job.design, layout, bool(job.classes))
-        self.zeros = partial(torch.zeros, device=job.device)
+        self.zeros = partial(torch.zeros, dtype=torch.float32, device=job.device)
         self.parts = {name: Data(*map(self.upload, part)) for name, part in job.parts.items()}
         self.settings = Settings(*(self.upload(getattr(job, name)) for name in Settings._fields))
         self.feed = make_feed(job)
@@ -47,7 +49,7 @@ class KernelEngine(ABC):
             for layer, pair in enumerate(self.memory)
             for kind, tensor in zip(("weight", "bias")[: 1 + job.design.bias], pair, strict=False)
         }
-        for name, values in job.draw_weights(partial(torch.as_tensor, device=job.device)):
+        for name, values in initial_weights(job, torch, job.device).items():
             self.named[name][:, 0] = values
 
     @abstractmethod
@@ -177,6 +179,7 @@ class LayeredEngine(KernelEngine):
 
     def train_epoch(self) -> None:
         for _ in range(self.design.batches):
+            self.job.check_abandoned()
             self.replay()
 
     def tally(self, part: Data, outputs: Tensor) -> None:
