@@ -15,7 +15,7 @@ from mlpx.backends.cpu.matrix import ADD, SET, Matrix, corner, product
 from mlpx.backends.cpu.panels import Pack, Panel, backward, forward, line, loss, per_trial
 from mlpx.backends.cpu.simd import at, elementwise, inlined, kernel, pasted, start
 from mlpx.backends.cpu.tallies import add_hits, add_losses, copy_outputs
-from mlpx.backends.cpu.threads import barrier, flush_denormals, peek, restore_float_mode
+from mlpx.backends.cpu.threads import barrier, flush_denormals, restore_float_mode
 from mlpx.backends.cpu.updates import factors, learn_from_one_row, state_at, step_settings, update
 from mlpx.backends.job import Part
 from mlpx.formulas import streams
@@ -169,7 +169,7 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
     for index in range(worker.member, net.panels, net.team):
         set_constants(pack, panel_of(pack, worker, Round(0, 0, panel_rows, 0), index))
     first, opened = 0, 0  # The first rows of the round and of its batch.
-    while first < rows and not peek(start(worker.abandoned)):
+    while first < rows and not worker.abandoned[0]:  # `peek` here would slow tiny batches.
         end = min(opened + batch_size, rows)
         batch = make_round(pack, first, end, panel_rows)
         scale = span.scales[1] if end == rows else span.scales[0]
