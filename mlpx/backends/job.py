@@ -127,7 +127,7 @@ class Job:
         self.design = Design.of(self.config, dataset.shape)
         self.classes = len(dataset.classes)
         self.parts = encode_parts(dataset, self.design)
-        self.seeds = np.array([trial.seed for trial in trials], dtype=np.int64)
+        self.seeds = np.array([own_seed(trial) for trial in trials], dtype=np.int64)
         self.init_scale = np.array([config.model.init_scale or 0.0 for config in configs])
         self.lr = np.array([config.optim.lr for config in configs], dtype=float)
         self.decay = np.array([config.optim.weight_decay or 0.0 for config in configs])
@@ -149,6 +149,12 @@ class Job:
     def check_abandoned(self) -> None:
         if self.abandoned[0]:
             raise Stopped
+
+
+def own_seed(trial: Trial) -> int:
+    """The seed of a trial's draws: `seed` itself on the first split, and another for each fold and repeat."""
+    split = trial.repeat << 32 | trial.fold
+    return trial.seed ^ (split * 0x9E3779B97F4A7C15 % 2**63)  # An odd factor keeps splits distinct.
 
 
 def inputs_as(dataset: Dataset, dtype: str) -> Arrays:

@@ -168,6 +168,14 @@ def test_torchs_threads_and_random_state_are_left_as_they_were(engine):
     assert torch.equal(torch.get_rng_state(), state)
 
 
+@every_engine_and_factory
+def test_each_fold_and_repeat_has_draws_of_its_own(engine):
+    splits = [(0, 0), (1, 0), (0, 1), (1, 1)]
+    trials = [Trial(make_config(engine), 7, fold=fold, repeat=repeat) for fold, repeat in splits]
+    assert Job(trials, make_dataset()).seeds[0] == 7
+    assert len({train_together([trial], make_dataset()).scores["train_loss"][0] for trial in trials}) == 4
+
+
 def test_groups_share_one_copy_of_the_inputs():
     trials, dataset = [Trial(make_config({"train.dtype": "float32"}), 0)], make_dataset()
     assert Job(trials, dataset).parts["train"].x is Job(trials, dataset).parts["train"].x
