@@ -24,7 +24,11 @@ PEERS = {"sklearn_mlp": "scikit-learn MLP", "hist_gbdt": "Gradient boosting", "r
 def read(folder: Path, table: pd.Series) -> pd.DataFrame:
     """Every cell as it was written."""
     if table["separator"] == "xlsx":
-        return pd.read_excel(folder / table["file"], dtype=str).dropna(how="all").dropna(how="all", axis=1)
+        return (
+            pd.read_excel(folder / table["file"], dtype=str, engine="calamine")
+            .dropna(how="all")
+            .dropna(how="all", axis=1)
+        )
     separator = r"\s+" if table["separator"] == "whitespace" else table["separator"]
     header = 0 if table["has_header"] == "true" else None
     options = {"encoding": table["encoding"], "dtype": str, "keep_default_na": False}

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import median
+from subprocess import PIPE, STDOUT, Popen
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ def medians(timings: Sequence[Timing]) -> Timing:
 def process(*arguments: str | Path) -> tuple[str, float, float]:
     """What Python printed when given these arguments, its wall time, and its peak memory in MB."""
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+    with Popen([sys.executable, *arguments], stdout=PIPE, stderr=STDOUT, text=True) as child:
         assert child.stdout is not None
         printed = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)

@@ -16,7 +16,7 @@ CPU = [name for name in WORKLOADS if not name.startswith("gpu-")]
 
 
 def against_jax(names: list[str], repeats: int, device: str = "cpu") -> None:
-    peak = float(measure.process("-m", "benchmarks.measure", device)[0])
+    peak = float(measure.process("-m", "benchmarks.measure", device)[0].split()[-1])
     print(f"A large matrix product runs at {peak / 1e9:,.0f} GFLOP/s here.\n")
     rows = []
     for name in names:

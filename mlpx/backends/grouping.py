@@ -69,7 +69,7 @@ def divide(
     if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
         return [Group((trial,), workers) for trial in trials]
     count, threads = -(-len(trials) * trial_bytes(design, shape) // room), workers
-    flops = 6 * design.parameters * design.batch_size  # In one trial's update.
+    flops = design.update_flops
     if design.device == "cuda":  # With every core taken, one group runs at a time.
         count = max(count, -(-len(trials) // CARD_TRIALS))
     elif is_independent(design):

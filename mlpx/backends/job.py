@@ -86,6 +86,11 @@ class Design(NamedTuple):
     def parameters(self) -> int:
         return sum((inputs + self.bias) * outputs for inputs, outputs in pairwise(self.widths))
 
+    @property
+    def update_flops(self) -> int:
+        """Multiplies and adds in one trial's update."""
+        return 6 * self.parameters * self.batch_size
+
     def steps(self, first: int, last: int) -> np.ndarray:
         """For each update of epochs first to last − 1: the factor on the rate, and Adam's two corrections."""
         done = np.arange(first * self.batches, last * self.batches, dtype=np.float64)

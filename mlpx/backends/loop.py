@@ -17,13 +17,16 @@ from mlpx.formulas.losses import one_hot
 
 # Rows are gathered and scored about this many numbers at a time.
 BLOCK_NUMBERS = {"cpu": 2**21, "cuda": 2**26}
+# A smaller update gains nothing from torch's threads, and on a busy machine they stall it badly.
+SHARED_FLOPS = 2e7
 
 
 @contextmanager
 def borrowed(job: Job) -> Iterator[None]:
     """Give torch the job's threads, then leave its threads and generators as the caller had them."""
     before, cards = torch.get_num_threads(), [0] if job.device == "cuda" else []
-    torch.set_num_threads(job.threads)
+    small = job.design.factory is None and job.size * job.design.update_flops < SHARED_FLOPS
+    torch.set_num_threads(1 if small else job.threads)
     try:
         with torch.random.fork_rng(cards, enabled=job.design.factory is not None):
             yield
