@@ -132,8 +132,8 @@ def describe(design: Design, classes: int, lanes: int, team: int) -> tuple[np.nd
         panel_rows = min(PANEL_ROWS, round_up(-(-design.batch_size // team), width))
         held_rows, panels = 4 * width, max(team, ROUND_ROWS // panel_rows)
     else:
-        held_rows = 8 * width // lanes or 1
-        panel_rows, panels = min(design.batch_size, 4 * held_rows), 1
+        held_rows = 16 * width // lanes
+        panel_rows, panels = min(design.batch_size, 2 * held_rows), 1
     columns, grid = max(panel_rows, held_rows) * lanes, Grid.holding(design.rows)
     values = {
         "lanes": lanes,
