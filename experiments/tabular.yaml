@@ -23,9 +23,9 @@ average: greedy
 cases:
   # Two see numbers as they are, and train longer the more rows there are.
   smooth:
-    train.epochs: 100
+    train.epochs: 200
   deep:
-    model.hidden: [128, 128, 128]
+    model.hidden: [192, 192, 192]
     train.epochs: 80
     train.patience: null
   # Three see numbers cut into bins, which suits steps and thresholds.
