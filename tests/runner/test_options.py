@@ -1,0 +1,45 @@
+"""No model, optimiser or training key is silently ignored."""
+
+import pytest
+
+from mlpx import config, runner
+from mlpx.spec.keys import FIELDS
+
+BASE = "data.n_train=60", "train.epochs=8", "optim.lr=0.5", "report=false"
+SWEEPS = {
+    "model.hidden": "model.hidden=[3],[4]",
+    "model.activation": "model.activation=relu,tanh",
+    "model.output_activation": "model.output_activation=identity,tanh",
+    "model.bias": "model.bias=true,false",
+    "model.dropout": "model.dropout=0,0.2",
+    "model.init": "model.init=he,torch",
+    "model.init_scale": "model.init_scale=1,0.5",
+    "optim": "optim=sgd,adam,adamw",
+    "optim.lr": "optim.lr=0.1,0.2",
+    "optim.weight_decay": "optim.weight_decay=0,0.1",
+    "optim.schedule": "optim.schedule=constant,cosine",
+    "optim.momentum": "optim.momentum=0,0.5",
+    "optim.beta2": "optim=adam optim.beta2=0.9,0.99",
+    "train.epochs": "train.epochs=1,2",
+    "train.steps": "train.epochs=null train.steps=4,8",
+    "train.batch_size": "train.batch_size=4,8",
+    "train.dtype": "train.dtype=float32,float64",
+    "train.loss": "train.loss=cross_entropy,mse",
+    "train.label_smoothing": "train.label_smoothing=0,0.1",
+    "train.class_weight": "train.class_weight=null,balanced",
+    "train.patience": "train.epochs=40 optim.lr=3 train.patience=null,1",
+    "train.rule": "train.loss=mse model.output_activation=sigmoid optim.lr=0.01 train.rule=backprop,tutorial",
+}
+
+
+def test_every_key_is_swept_here():
+    keys = {key for section in ("model", "optim", "train") for key in FIELDS[section]}
+    assert keys - SWEEPS.keys() == {"model.factory", "train.diagnostics"}  # These have tests of their own.
+
+
+@pytest.mark.parametrize("backend", ["backend.engine=compiled", "backend.engine=tensor"])
+@pytest.mark.parametrize("key", SWEEPS)
+def test_each_value_of_a_key_trains_another_network(key, backend, tmp_path):
+    words = {word.split("=")[0]: word for word in (*BASE, backend, *SWEEPS[key].split(), f"out={tmp_path}")}
+    trials = runner.run(config.plan(list(words.values()))).study.trials
+    assert trials["train_loss"].nunique() == len(trials) > 1
