@@ -17,7 +17,7 @@ from mlpx.study import Study
 
 
 def read(path):
-    return pd.read_csv(path, dtype={"prediction": str}, keep_default_na=False, float_precision="round_trip")
+    return pd.read_csv(path, dtype={"prediction": str}, keep_default_na=False)
 
 
 @pytest.mark.parametrize("backend", ["manual", "module"])
