@@ -63,3 +63,15 @@ def normalised_network(inputs, outputs):
         nn.Flatten(),
         nn.Linear(6, outputs),
     )
+
+
+class Memory:
+    """A checkpoint that is kept in memory."""
+
+    state = None
+
+    def load(self):
+        return self.state
+
+    def save(self, state):
+        self.state = {name: array.copy() for name, array in state.items()}

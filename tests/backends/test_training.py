@@ -21,7 +21,7 @@ from mlpx.data.dataset import Rows, Shape
 from mlpx.errors import InputError
 from mlpx.spec.trial import Trial
 from tests.oracle import ENGINES, bits, train_together
-from tests.support import make_config, make_dataset
+from tests.support import Memory, make_config, make_dataset
 
 OWN_MODULE = ENGINES["module"] | {"model.factory": "tests.support:normalised_network"}
 every_engine = pytest.mark.parametrize("engine", ENGINES.values(), ids=list(ENGINES))
@@ -79,16 +79,6 @@ def test_early_stopping_keeps_the_best_epochs_scores_and_weights(engine):
     cut_short = train(settings | {"train.epochs": best})
     np.testing.assert_equal(stopped.weights, cut_short.weights)
     np.testing.assert_equal(stopped.scores, cut_short.scores)
-
-
-class Memory:
-    state = None
-
-    def load(self):
-        return self.state
-
-    def save(self, state):
-        self.state = {name: array.copy() for name, array in state.items()}
 
 
 @every_engine_and_factory

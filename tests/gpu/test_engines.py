@@ -17,7 +17,7 @@ from mlpx.formulas.initialisers import INITIALISERS
 from mlpx.formulas.optimisers import OPTIMISERS
 from mlpx.spec.trial import Trial
 from tests.oracle import ENGINES, assert_matches_oracle, train_plainly, train_together
-from tests.support import make_config, make_dataset
+from tests.support import Memory, make_config, make_dataset
 
 pytestmark = pytest.mark.usefixtures("card_or_interpreter")
 ON_CARD = torch.cuda.is_available()
@@ -120,16 +120,6 @@ def test_a_diverging_trial_leaves_its_neighbour_alone(path):
     plain = KERNELS | {"model.activation": "identity", "train.loss": "mse", "train.epochs": 1}
     trials = [Trial(make_config(plain | {"optim.lr": lr}), 0) for lr in (1e30, 0.01)]
     assert train_together(trials, few_rows()).status == ("diverged", "ok")
-
-
-class Memory:
-    state = None
-
-    def load(self):
-        return self.state
-
-    def save(self, state):
-        self.state = {name: array.copy() for name, array in state.items()}
 
 
 def assert_resumes(changes):
