@@ -22,16 +22,16 @@ from hydra.core.override_parser.types import (
 from hydra.errors import HydraException
 
 from mlpx.config.files import Files
-from mlpx.config.hydra_keys import COMPOSING_KEYS, FOLDER_KEYS, is_needless
+from mlpx.config.hydra_keys import COMPOSING_KEYS, is_needless
 from mlpx.config.schema import GROUPS, is_link, leaves, path_of, typed
 from mlpx.errors import InputError, suggest
 from mlpx.rules.values import KINDS, MAX_TRIALS, NAMES, show
+from mlpx.spec.keys import OUT_KEYS
 from mlpx.spec.plan import Interval
 
 # The values that one key takes. A single value is an axis of one.
 Axis = tuple[Any, ...] | Interval
 
-OUT_KEYS = ("out", *FOLDER_KEYS)
 
 # Hydra's grammar rejects or misreads many file and column names, so these keys take text as typed.
 _FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key not in NAMES}

@@ -8,7 +8,6 @@ from typing import Any
 from mlpx import rules
 from mlpx.config.composition import Composer
 from mlpx.config.files import Files
-from mlpx.config.hydra_keys import FOLDER_KEYS
 from mlpx.config.overrides import Axis, read_overrides
 from mlpx.config.schema import typed
 from mlpx.config.search import describe_search
@@ -17,6 +16,7 @@ from mlpx.config.sweep import Case, ends, expand, find_cases
 from mlpx.errors import InputError
 from mlpx.paths import as_typed
 from mlpx.rules.values import OPTION_ANNOTATIONS
+from mlpx.spec.keys import FOLDER_KEYS
 from mlpx.spec.plan import Options, Plan
 
 _OPTION_KEYS = [*OPTION_ANNOTATIONS, *FOLDER_KEYS]

@@ -7,6 +7,10 @@ from typing import Any
 from mlpx.spec.data import DataSpec
 from mlpx.spec.trial import BackendSpec, Config, ModelSpec, OptimSpec, TrainSpec
 
+# Other names for `out`.
+FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+OUT_KEYS = ("out", *FOLDER_KEYS)
+
 SECTIONS: dict[str, type] = {
     "data": DataSpec,
     "model": ModelSpec,

@@ -13,12 +13,12 @@ from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
 from mlpx.rules import MAX_TRIALS
 from mlpx.spec.data import DataSpec
-from mlpx.spec.keys import FIELDS, flatten
+from mlpx.spec.keys import FIELDS, OUT_KEYS, flatten
 from mlpx.spec.trial import Config, Trial
 from mlpx.version import __version__
 
 PATH_KEYS = ("data.path", "data.test_path")
-FOLDER_KEYS = ("out=", "hydra.run.dir=", "hydra.sweep.dir=")
+NAMING_OUT = tuple(f"{key}=" for key in OUT_KEYS)
 
 Split = tuple[int, int]  # fold, repeat
 
@@ -114,7 +114,7 @@ class Command:
         """The command for a shell, aimed at the study in `out` if one is given."""
         if out is None:
             return shlex.join(["mlpx", *self.arguments])
-        kept = [argument for argument in self.arguments if not argument.startswith(FOLDER_KEYS)]
+        kept = [argument for argument in self.arguments if not argument.startswith(NAMING_OUT)]
         return shlex.join(["mlpx", *kept, f"out={out}"])
 
 
