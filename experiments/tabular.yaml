@@ -27,7 +27,6 @@ cases:
   deep:
     model.hidden: [192, 192, 192]
     train.epochs: 80
-    train.patience: null
   # Three see numbers cut into bins, which suits steps and thresholds.
   coarse:
     data.encoding: piecewise
@@ -47,4 +46,3 @@ cases:
     model.hidden: [64, 64]
     model.dropout: 0.05
     train.steps: 5000
-    train.patience: null

@@ -3,6 +3,7 @@
 import html
 import os
 from collections.abc import Collection, Mapping, Sequence
+from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -123,24 +124,35 @@ class Study:
 
     @property
     def average(self) -> list[dict[str, Any]]:
-        """For each data set (`where`), the averaged model's `members` and test `scores`."""
-        return [
-            {key: dict(one[key]) for key in ("where", "members", "scores")} for one in self._stored.average
-        ]
+        """For each data set (`where`), the averaged model's `members`, test `scores` and `intervals`."""
+        keys = "where", "members", "scores", "intervals"
+        return [{key: deepcopy(one.get(key, {})) for key in keys} for one in self._stored.average]
 
-    def predict(self, data: Any, trial: str | None = None) -> pd.DataFrame:
-        """`prediction` and each class's probability, for each row of a DataFrame, an array or a file."""
+    def predict(self, data: Any, trial: str | None = None, extrapolate: bool = False) -> pd.DataFrame:
+        """`prediction` and each class's probability, for each row of a DataFrame, an array or a file.
+
+        A column that is mostly unlike anything in training is refused, unless you mean to `extrapolate`.
+        """
         members = self._shelf.members(trial)
-        table, encoding = models.predict_table(members, data, self._shelf.workers), members[0].encoding
+        table, encoding = (
+            models.predict_table(members, data, self._shelf.workers, extrapolate),
+            members[0].encoding,
+        )
         if encoding.classes:
             labels = in_memory.labels_of(encoding, self._training["frames"])
             table["prediction"] = labels[table["prediction"].cat.codes.to_numpy()]
         return table.set_axis(data.index) if isinstance(data, pd.DataFrame) else table
 
-    def predict_file(self, file: StrPath, output: StrPath | None = None, trial: str | None = None) -> str:
+    def predict_file(
+        self,
+        file: StrPath,
+        output: StrPath | None = None,
+        trial: str | None = None,
+        extrapolate: bool = False,
+    ) -> str:
         """`mlpx predict`: write CSV or xlsx, or CSV to standard output. Returns what was done, in words."""
         return models.predict_file(
-            self._shelf, as_typed(file), None if output is None else as_typed(output), trial
+            self._shelf, as_typed(file), None if output is None else as_typed(output), trial, extrapolate
         )
 
     def export(self, format: str, output: StrPath, trial: str | None = None) -> str:

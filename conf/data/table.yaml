@@ -1,13 +1,13 @@
-# Your own table: CSV, TSV, space-aligned text, xlsx or Parquet. Give columns by name or 0-based position.
+# Your own table: CSV, TSV, aligned text, xlsx, Parquet, Feather or JSON lines. Give columns by name or 0-based position.
 name: table
 path: null  # required
 target: null  # required: the column to predict
 task: auto  # classification or regression
 drop: []  # columns to leave out
-keep: []  # columns to use although they look like ids; the target, if its far-out value is real
+keep: []  # columns to use as they are, although they look like ids or leaks; the target, if its far-out value is real
 categorical: []  # columns to read as categories
 numeric: []  # columns to read as numbers, with any other text as missing
-missing: []  # further values that mean missing, such as [-200]
+missing: null  # further values that mean missing, such as [-200], or {price: [999]} for one column
 ignore_case: true  # Yes and yes are one category
 
 # How the file is read. Each is worked out from the file unless set.
@@ -19,7 +19,8 @@ header: null  # whether the first row holds the names
 decimal: null  # point or comma
 date_format: null  # such as '%d/%m/%Y'
 
-split: auto  # random or ordered; auto is ordered if the rows are sorted by a date column
+split: auto  # ordered if the rows follow a date, else random; rows also lets copies and subjects part
+time: null  # the column that orders the split
 group: null  # a column whose groups never straddle a split
 test_path: null  # a separate test file, in place of test_fraction
 seed: 0  # draws the split

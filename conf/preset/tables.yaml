@@ -16,7 +16,7 @@ optim:
 train:
   epochs: 200
   batch_size: 64
-  label_smoothing: 0.1
+  label_smoothing: 0.0  # Smoothing would inflate a rare class's probability.
   patience: 40  # Stop after this many epochs without a better validation loss.
 
 vars:

@@ -74,12 +74,16 @@ def predict(parser: Parser, words: list[str]) -> int:
     parser.add_argument("file", type=as_typed, metavar="FILE", help="a table, or an .npy or .npz file")
     parser.add_argument("-o", "--output", type=as_typed, metavar="FILE", help=".csv or .xlsx; else printed")
     parser.add_argument("--trial", metavar="ID", help="use this trial alone, in place of the average")
+    parser.add_argument(
+        "--extrapolate", action="store_true", help="accept a column unlike any training row's"
+    )
     arguments, repeated = _parse_with_settings(parser, words)
 
     from mlpx import api
 
     study = api.open(arguments.study, **repeated)
-    print(study.predict_file(arguments.file, arguments.output, arguments.trial), file=sys.stderr)
+    done = study.predict_file(arguments.file, arguments.output, arguments.trial, arguments.extrapolate)
+    print(done, file=sys.stderr)
     return 0
 
 

@@ -23,7 +23,7 @@ from hydra.errors import HydraException
 
 from mlpx.config.files import Files
 from mlpx.config.hydra_keys import COMPOSING_KEYS, is_needless
-from mlpx.config.schema import GROUPS, is_link, leaves, path_of, typed
+from mlpx.config.schema import GROUPS, is_link, leaves, path_of, takes_columns, typed
 from mlpx.errors import InputError, suggest
 from mlpx.rules.values import KINDS, MAX_TRIALS, NAMES, show
 from mlpx.spec.keys import OUT_KEYS
@@ -38,7 +38,7 @@ _FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key no
 _FREE_TEXT |= {*OUT_KEYS, "experiment"}
 
 # What decides where such text splits: a quoted item, an escaped character, a bracket or a comma.
-_MARKS = re.compile(r"""(?:^|(?<=[,\[]))\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\\.|[][(){},]""")
+_MARKS = re.compile(r"""(?:^|(?<=[,\[{]))\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\\.|[][(){},]""")
 
 
 @dataclass
@@ -86,7 +86,9 @@ def read_grid(grid: Mapping[Any, Any], files: Files) -> dict[str, Axis]:
 def _is_sweep(key: str, value: Any) -> bool:
     """A YAML list is a sweep. For a key that holds a list, only a list of lists is."""
     holds_list = key in KINDS and KINDS[key].is_list
-    return isinstance(value, list) and (not holds_list or any(isinstance(item, list) for item in value))
+    return isinstance(value, list) and (
+        not holds_list or any(isinstance(item, list | dict) for item in value)
+    )
 
 
 def unknown_key(key: str) -> InputError:
@@ -159,6 +161,13 @@ def _split(text: str) -> Iterator[str]:
 
 def _as_typed(key: str, text: str) -> Any:
     """One value of a key that holds a file or column name, or a list of them."""
+    if takes_columns(key) and text.startswith("{") and text.endswith("}"):
+        pairs = (
+            re.fullmatch(r"(.*?)\s*:\s*(\[.*\]|[^:]*)", item, re.DOTALL)
+            for item in _split(text[1:-1])
+            if item
+        )
+        return [[_as_text("data.target", one[1]), _as_typed(key, one[2])] if one else [] for one in pairs]
     if key in KINDS and KINDS[key].is_list and text.startswith("[") and text.endswith("]"):
         return [_as_text(key, item) for item in _split(text[1:-1]) if item]
     return _as_text(key, text)

@@ -53,6 +53,7 @@ def plan(overrides: Sequence[str], config_dir: str | Path | None = None) -> Plan
             address=options["executor.address"],
             rank_by=options["rank_by"],
             average=options["average"],
+            refit=options["refit"],
             report=options["report"],
         ),
         asked=asked,

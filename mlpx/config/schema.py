@@ -40,10 +40,15 @@ def path_of(key: str) -> str:
 def leaves(tree: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The values of nested mappings, by dotted path."""
     for name, value in tree.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and not takes_columns(f"{prefix}{name}"):
             yield from leaves(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
+
+
+def takes_columns(key: str) -> bool:
+    """Whether a key's value may be a mapping from columns to lists."""
+    return key in KINDS and KINDS[key].by_column
 
 
 def is_link(value: Any) -> bool:
@@ -55,6 +60,17 @@ def is_link(value: Any) -> bool:
 
 def typed(key: str, value: Any) -> Any:
     """A checked value in its one stored form: lists are tuples, and a rate of 1 is 1.0."""
+    if takes_columns(key) and isinstance(value, Mapping):
+        value = tuple(value.items())
+    if (
+        takes_columns(key)
+        and isinstance(value, list | tuple)
+        and any(isinstance(one, list | tuple) for one in value)
+    ):
+        pairs = (one if isinstance(one, list | tuple) and len(one) == 2 else (None, None) for one in value)
+        value = tuple((column, typed(key, own)) for column, own in pairs)
+        check_value(key, value)
+        return value
     if key not in KINDS or is_link(value):
         return _frozen(key, value)
     kind = KINDS[key]

@@ -95,7 +95,11 @@ def _named_cases(cases: Any) -> Mapping[str | None, Mapping[str, Any]]:
 
 def configure(composition: Composition, patch: Mapping[str, Any], case: str | None) -> Config:
     """One validated configuration."""
-    config = rules.trim(unflatten(composition.values(patch, CONFIG_KEYS), case))
+    values = composition.values(patch, CONFIG_KEYS)
+    values["data.missing"] = (
+        values["data.missing"] or ()
+    )  # Null in the file, so that a mapping can replace it.
+    config = rules.trim(unflatten(values, case))
     rules.validate(config)
     return config
 

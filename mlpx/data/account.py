@@ -17,6 +17,12 @@ class Account:
     notes: list[str] = field(default_factory=list)
     columns: list[dict[str, str]] = field(default_factory=list)
 
+    def leave_out(self, rows: np.ndarray, label: str, reason: str) -> None:
+        """Note that these rows of a table, numbered as a spreadsheet does, are not data."""
+        if len(rows):
+            which = f"Row{'s' * (len(rows) > 1)} {listed(map(str, rows.tolist()))} of {label}"
+            self.notes.append(f"{which}: left out as {reason}.")
+
     def to_json(self, target: str, classes: tuple[str, ...], y: np.ndarray) -> dict[str, Any]:
         """The whole account, with what there is to say about the target `y`."""
         counts = dict(
@@ -41,6 +47,6 @@ def listed(items: Iterable[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     """Such as "1 row" and "1,200 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

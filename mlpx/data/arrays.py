@@ -122,7 +122,16 @@ def as_inputs(values: Any, name: str, width: int | None = None) -> np.ndarray:
     return x
 
 
+def dense(values: Any) -> Any:
+    """A sparse matrix as an array, and anything else as it is."""
+    if not hasattr(values, "toarray"):
+        return values
+    check_size("The sparse matrix", values.shape[0], values.shape[-1])
+    return values.toarray()
+
+
 def _rectangular(values: Any, name: str) -> np.ndarray:
+    values = dense(values)
     try:
         return np.asarray(values)
     except ValueError as error:

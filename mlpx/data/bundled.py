@@ -4,7 +4,7 @@ import numpy as np
 from sklearn import datasets
 
 from mlpx.data.account import Account
-from mlpx.data.encoding import Reading
+from mlpx.data.encoding import Reading, Seen
 from mlpx.data.table import Table
 
 
@@ -15,8 +15,9 @@ def read_bundled(name: str) -> Table:
     )
     names, classes = list(bunch.feature_names), tuple(map(str, bunch.get("target_names", ())))
     y = bunch.target.astype(np.int64 if classes else np.float64)
-    reading = Reading([*names, "target"], True, dict.fromkeys(names, "number"), {}, [], [])
+    inputs = dict(zip(names, np.ascontiguousarray(bunch.data.T), strict=True))
+    seen = {column: Seen(float(values.min()), float(values.max())) for column, values in inputs.items()}
+    reading = Reading([*names, "target"], True, dict.fromkeys(names, "number"), {}, [], [], seen=seen)
     account = Account([f"Bundled {name}: {len(y):,} rows, {len(names)} numeric inputs."])
     account.columns = [{"name": column, "role": "number", "note": ""} for column in names]
-    inputs = dict(zip(names, np.ascontiguousarray(bunch.data.T), strict=True))
     return Table(inputs, y, reading, account.to_json("target", classes, y))

@@ -29,12 +29,14 @@ class Dataset:
     """The `train`, `val` and `test` rows; the last two may be empty. No `classes` means regression.
 
     Amounts stay in the target's own units. A network learns (y - target_mean) / target_scale.
+    Amounts that are `counts` are never predicted below zero.
     """
 
     parts: Mapping[str, Rows]
     classes: tuple[str, ...] = ()
     target_mean: float = 0.0
     target_scale: float = 1.0
+    counts: bool = False
 
     @property
     def shape(self) -> Shape:
@@ -43,4 +45,9 @@ class Dataset:
 
     def amounts(self, outputs: np.ndarray) -> np.ndarray:
         """A regression network's outputs (..., 1) in the target's own units (...)."""
-        return outputs[..., 0].astype(np.float64) * self.target_scale + self.target_mean
+        return to_amounts(outputs[..., 0], self.target_mean, self.target_scale, self.counts)
+
+
+def to_amounts(outputs: np.ndarray, mean: float, scale: float, counts: bool) -> np.ndarray:
+    amounts = outputs.astype(np.float64) * scale + mean
+    return np.maximum(amounts, 0) if counts else amounts

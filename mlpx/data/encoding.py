@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -20,11 +20,33 @@ Columns = Mapping[str, np.ndarray | Labels]
 Raw = Columns | np.ndarray
 
 
+def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
+    return {
+        name: column.take(rows) if isinstance(column, Labels) else column[rows]
+        for name, column in columns.items()
+    }
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a training column held: numbers from `low` to `high` in a `unit`, or categories.
+
+    If it is `bounded`, most new rows are expected to hold the like.
+    """
+
+    low: float = 0.0
+    high: float = 0.0
+    unit: str = ""
+    levels: list[str] = field(default_factory=list)
+    bounded: bool = True
+
+
 @dataclass(frozen=True)
 class Reading:
     """How the training file was understood, so that another file can be read in the same way.
 
-    `names` are all its columns, and `kinds` gives each input's: "number", "category" or "date".
+    `names` are all its columns, and `kinds` gives each input's: "number", "category", "date" or "duration".
+    `missing` are further words that mean missing, and `missing_in` those of one column.
     """
 
     names: list[str]
@@ -38,11 +60,16 @@ class Reading:
     sheet: str | None = None
     charset: str | None = None
     separator: str | None = None
+    missing_in: dict[str, list[str]] = field(default_factory=dict)
+    seen: dict[str, Seen] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """One split's fitted `features`. Without them, the columns are the inputs as they are."""
+    """One split's fitted `features`. Without them, the columns are the inputs as they are.
+
+    A target that `counts` something is never predicted below zero.
+    """
 
     reading: Reading
     features: list[Categories | Numbers] | None
@@ -50,6 +77,7 @@ class Encoding:
     classes: tuple[str, ...] = ()
     target_mean: float = 0.0
     target_scale: float = 1.0
+    counts: bool = False
 
     @cached_property
     def input_names(self) -> tuple[str, ...]:
@@ -86,8 +114,14 @@ class Encoding:
                 (Categories if "levels" in feature else Numbers)(**feature) for feature in stored["features"]
             ]
             scaling = float(stored["target_mean"]), float(stored["target_scale"])
-            reading, classes = Reading(**stored["reading"]), tuple(map(str, stored["classes"]))
-            encoding = cls(reading, features, str(stored["target"]), classes, *scaling)
+            seen = {name: Seen(**one) for name, one in stored["reading"].get("seen", {}).items()}
+            reading, classes = (
+                Reading(**stored["reading"] | {"seen": seen}),
+                tuple(map(str, stored["classes"])),
+            )
+            encoding = cls(
+                reading, features, str(stored["target"]), classes, *scaling, bool(stored.get("counts"))
+            )
             encoding._try_out(stored["input_names"])
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"The stored encoding is damaged ({error!r}). Run the study again.") from error
@@ -96,10 +130,13 @@ class Encoding:
     def _try_out(self, input_names: list[str]) -> None:
         reading = self.reading
         blank = Labels(np.zeros(1, int), [""])
-        examples: Columns = {"number": np.zeros(1), "date": np.zeros(1), "category": blank}
+        examples: Columns = {**dict.fromkeys(("number", "date", "duration"), np.zeros(1)), "category": blank}
         row = {name: examples[kind] for name, kind in reading.kinds.items()}
         texts = [*reading.names, *reading.numeric, *reading.missing, *reading.date_formats.values()]
         texts += [reading.sheet or "", reading.charset or "", reading.separator or ""]
+        texts += [word for words in reading.missing_in.values() for word in words]
+        texts += [text for seen in reading.seen.values() for text in (seen.unit, *seen.levels)]
+        ends = [seen.high - seen.low for seen in reading.seen.values()]
         if not all(isinstance(text, str) for text in texts) or reading.decimal not in (".", ","):
             raise TypeError("names and formats must be text")
         if not re.fullmatch(r'[^"\r\n\0]?| {2}', reading.separator or ""):
@@ -108,9 +145,9 @@ class Encoding:
             raise ValueError("the inputs do not match their names")
         with np.errstate(all="raise", under="ignore"):
             x = np.zeros(1) if self.features is None else self.apply(row)
-        if not np.isfinite([x.sum(), self.target_mean, self.target_scale]).all():
+        if not np.isfinite([x.sum(), self.target_mean, self.target_scale, *ends]).all():
             raise ValueError("a number is not finite")
 
 
 def _values(feature: Categories | Numbers, column: Any) -> np.ndarray:
-    return feature.places(column.levels)[column.codes] if isinstance(feature, Categories) else column
+    return feature.look_up(column.levels)[column.codes] if isinstance(feature, Categories) else column

@@ -1,18 +1,28 @@
 """How one column becomes inputs of the network. Each feature is fitted to training rows alone."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-MAX_LEVELS = 64  # One-hot inputs per column; rarer levels share one more.
-STANDARD_CLIP = 5.0  # In standard deviations.
+from mlpx.data.effects import level_effects
+
+COMMON_LEVELS = 64  # So many of a column's levels have an input each if they occur twice,
+LEAST_ROWS = 8  # and further ones if they have this many rows,
+FURTHER_LEVELS = 2048  # up to this many over all the columns,
+FURTHER_CELLS = 1 << 26  # and this many over all the rows.
+STANDARD_REACH = 5.0  # In standard deviations.
+WIDEST_GAP = 3.0  # Between two values of a tail, in multiples of the nearer one's distance from the mean.
 ROBUST_CLIP = 3.0  # In interquartile ranges.
 QUANTILE_KNOTS = 64
 MOST_BINS = 384  # Of `piecewise`, over all the columns, so that a wide table stays quick to train.
 BIN_HEIGHTS = [0.0, 1.0]  # A bin's input at its two edges.
 DATE_PERIODS = (365.25, 7.0, 1.0)  # In days.
+NINES = re.compile(r"-?(99+(\.9+)?|99+[78])")
 
 Curve = tuple[list[float], list[float]]
 
@@ -23,26 +33,39 @@ class Labels(NamedTuple):
     codes: np.ndarray
     levels: list[str]
 
+    def take(self, rows: np.ndarray | slice) -> "Labels":
+        return Labels(self.codes[rows], self.levels)
+
 
 @dataclass(frozen=True)
 class Categories:
-    """An input for each of `levels`, then one for any other level if `other`."""
+    """An input for each of `levels`, one for any other level if `other`, then the level's `effects`."""
 
     column: str
     levels: list[str]
     other: bool
+    effects: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def effect_count(self) -> int:
+        return len(next(iter(self.effects.values()), ()))
 
     @property
     def names(self) -> list[str]:
-        return [f"{self.column}={level}" for level in self.levels + ["(other)"] * self.other]
+        names = [f"{self.column}={level}" for level in self.levels + ["(other)"] * self.other]
+        return names + [f"{self.column}:effect{index}" for index in range(self.effect_count)]
 
-    def places(self, levels: list[str]) -> np.ndarray:
-        """Which input each of a column's `levels` turns on."""
-        known = {level: place for place, level in enumerate(self.levels)}
-        return np.array([known.get(level, len(known)) for level in levels], np.int32)
+    def look_up(self, levels: list[str]) -> np.ndarray:
+        """A row for each of a column's `levels`: which input it turns on, and then its effects."""
+        known, none = {level: place for place, level in enumerate(self.levels)}, [0.0] * self.effect_count
+        return np.array(
+            [[known.get(level, len(known)), *self.effects.get(level, none)] for level in levels], np.float32
+        )
 
-    def apply(self, places: np.ndarray) -> list[np.ndarray]:
-        return [places == place for place in range(len(self.levels) + self.other)]
+    def apply(self, found: np.ndarray) -> list[np.ndarray]:
+        """The inputs, from each row's row of `look_up`."""
+        places, *effects = np.ascontiguousarray(found.T)
+        return [places == place for place in range(len(self.levels) + self.other)] + effects
 
 
 @dataclass(frozen=True)
@@ -95,13 +118,29 @@ def smooth_clip(offset: np.ndarray, scale: float) -> np.ndarray:
     return z / np.sqrt(1 + (z / ROBUST_CLIP) ** 2)
 
 
-def fit_categories(column: str, labels: Labels) -> Categories:
-    """Give the commonest levels an input each. A level seen once teaches nothing, and is pooled."""
+def has_many_levels(labels: Labels) -> bool:
+    return bool(np.count_nonzero(np.bincount(labels.codes) > 1) > COMMON_LEVELS)
+
+
+def fit_categories(
+    column: str, labels: Labels, further: int, targets: Callable[[], np.ndarray]
+) -> Categories:
+    """Give the commonest levels an input each, and up to so many `further` ones. The rest share one.
+
+    Among many levels, each also gets its effect on the `targets`, so that none is lost by being shared.
+    """
     counts = np.bincount(labels.codes, minlength=len(labels.levels))
     common = sorted(np.flatnonzero(counts > 1), key=lambda code: (-counts[code], labels.levels[code]))
-    seen = np.count_nonzero(counts)
-    levels = sorted(labels.levels[code] for code in common[:MAX_LEVELS]) if seen > 1 else []
-    return Categories(column, levels, other=bool(0 < len(levels) < seen))
+    chosen = common[:COMMON_LEVELS] + [
+        code for code in common[COMMON_LEVELS:][:further] if counts[code] >= LEAST_ROWS
+    ]
+    seen = np.flatnonzero(counts)
+    levels = sorted(labels.levels[code] for code in chosen) if len(seen) > 1 else []
+    effects = {}
+    if has_many_levels(labels):
+        found = level_effects(labels.codes, targets(), len(counts)).round(4)
+        effects = {labels.levels[code]: found[code].tolist() for code in seen}
+    return Categories(column, levels, bool(0 < len(levels) < len(seen)), effects)
 
 
 def fit_numbers(column: str, values: np.ndarray, method: str, bins: int, is_date: bool) -> Numbers:
@@ -125,18 +164,23 @@ def quantiles(ordered: np.ndarray, shares: float | list[float] | np.ndarray) -> 
 
 
 def far_value(ordered: np.ndarray) -> float | None:
-    """An end of a sorted column that fills many cells, far from the rest, as -999 for "no reading"."""
+    """An end of a sorted column that is no measurement but a code, as -999 is for "no reading".
+
+    Any value can be one if it fills many cells, far from the rest. One made of nines needs only one cell.
+    """
     for value in ordered[:1].tolist() + ordered[-1:].tolist():
-        start, stop = ordered.searchsorted(value), ordered.searchsorted(value, "right")
+        nines = bool(NINES.fullmatch(f"{value:.15g}"))
+        reach = 2 * nines  # Codes come in families, such as -999 and -998.
+        start, stop = ordered.searchsorted(value - reach), ordered.searchsorted(value + reach, "right")
         rest = ordered[:start] if start else ordered[stop:]
-        if stop - start < max(3, len(ordered) / 200) or not len(rest) or rest[0] == rest[-1] or value == 0:
+        many = stop - start >= max(3, len(ordered) / 200)
+        if not (many or nines) or not len(rest) or rest[0] == rest[-1] or value == 0:
             continue
         gap = max(rest[0] - value, value - rest[-1])
-        low, high = quantiles(rest, [0.25, 0.75])
-        all_nines = abs(value) >= 99 and set(f"{abs(value):.15g}") <= set("9.")
-        only_negative = value <= -99 and rest[0] >= 0
-        isolated = gap > rest[-1] - rest[0] and np.count_nonzero(np.diff(rest)) >= 10
-        if only_negative or isolated or (all_nines and gap > 2 * (high - low)):
+        varied = np.count_nonzero(np.diff(rest)) >= 10
+        only_negative = rest[0] >= 0 and (value <= -99 or (value in (-1, -9) and rest[0] > 0 and varied))
+        isolated = gap > rest[-1] - rest[0] and (varied or nines)
+        if only_negative or isolated or (nines and many and gap > 2 * np.ptp(quantiles(rest, [0.25, 0.75]))):
             return value
     return None
 
@@ -149,11 +193,7 @@ def _robust_scale(ordered: np.ndarray) -> float:
 
 def _curves(ordered: np.ndarray, method: str, bins: int) -> list[Curve]:
     if method == "standard":
-        # An outlier would inflate the deviation, so it is first pulled in to the edge of the bulk.
-        middle, reach = quantiles(ordered, 0.5), 10 * _robust_scale(ordered)
-        bulk = np.clip(ordered, middle - reach, middle + reach)
-        ends = np.array([-STANDARD_CLIP, STANDARD_CLIP])
-        return [((bulk.mean() + ends * bulk.std()).tolist(), ends.tolist())]
+        return [_standard(ordered)]
     if method == "quantile":
         knots = np.unique(quantiles(ordered, np.linspace(0, 1, QUANTILE_KNOTS)))
         ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(ordered))
@@ -163,6 +203,41 @@ def _curves(ordered: np.ndarray, method: str, bins: int) -> list[Curve]:
         edges = np.unique(quantiles(ordered, np.linspace(0, 1, bins + 1))).tolist()
         return [(edges[i : i + 2], BIN_HEIGHTS) for i in range(len(edges) - 1)] if len(edges) > 2 else []
     return []
+
+
+def _standard(ordered: np.ndarray) -> Curve:
+    """(x − mean) / deviation: straight through every training value, and level from well beyond them."""
+    # An outlier would inflate the deviation, so it is first pulled in to the edge of the bulk.
+    middle, reach = quantiles(ordered, 0.5), 10 * _robust_scale(ordered)
+    bulk = np.clip(ordered, middle - reach, middle + reach)
+    mean, deviation = bulk.mean(), bulk.std()
+    z = (np.unique(ordered) - mean) / deviation
+    z = z[: 0 if len(z) == 2 else None]  # Between two values there is nothing to flatten.
+    low, high = _tail(-z[::-1]), _tail(z)
+    places, heights = np.concatenate([-low[:, ::-1], high], axis=1)
+    if len(places) > 2:  # With its tails, the column must not outweigh the others.
+        straight = places[np.isclose(places, heights)]
+        heights /= max(1, np.clip((ordered - mean) / deviation, straight[0], straight[-1]).std())
+    return (mean + places * deviation).tolist(), heights.tolist()
+
+
+def _tail(z: np.ndarray) -> np.ndarray:
+    """The corners (places, heights) of the curve from `STANDARD_REACH` outwards, for rising values.
+
+    It goes straight on, to twice the furthest value. A gap too wide for a tail, as before a typing error, is
+    narrowed, and the curve then ends at the furthest.
+    """
+    places = np.append(STANDARD_REACH, z[z > STANDARD_REACH])
+    if len(places) == 1:
+        return np.array([places, places])
+    corners = [(STANDARD_REACH, STANDARD_REACH)]
+    for before, after in pairwise(places.tolist()):
+        height = corners[-1][1] + (before - corners[-1][0])
+        if after - before > WIDEST_GAP * height:
+            corners += [(before, height), (after, 2 * height)]
+    height = corners[-1][1] + (places[-1] - corners[-1][0])
+    beyond = height if len(corners) == 1 else 0
+    return np.array(list(dict([*corners, (places[-1] + beyond, height + beyond)]).items())).T
 
 
 def _periods(days: np.ndarray) -> list[float]:

@@ -17,7 +17,8 @@ HOLDING_OUT = frozenset({"val_fraction", "test_fraction", "folds", "val_folds", 
 AFTER_READING = HOLDING_OUT | {"seed", "n_train", "encoding", "bins"}
 READING = frozenset(
     {"path", "test_path", "sheet", "charset", "separator", "skip_rows", "header", "decimal", "date_format"}
-    | {"target", "task", "drop", "keep", "categorical", "numeric", "missing", "ignore_case", "split", "group"}
+    | {"target", "task", "drop", "keep", "categorical", "numeric", "missing", "ignore_case"}
+    | {"split", "group", "time"}
 )
 KINDS = (
     dict.fromkeys(GENERATED, DRAWING)
@@ -28,7 +29,7 @@ KINDS = (
 
 CHOICES = {
     "task": ("auto", "classification", "regression"),
-    "split": ("auto", "random", "ordered"),
+    "split": ("auto", "random", "ordered", "rows"),
     "encoding": ("standard", "robust", "quantile", "piecewise"),
     "decimal": (*DECIMALS, *DECIMALS.values()),
 }
@@ -61,7 +62,8 @@ def settle(spec: DataSpec) -> DataSpec:
         "val_fraction": spec.val_folds is not None,
         "test_fraction": spec.folds is not None or spec.test_path is not None,
         "bins": spec.encoding != "piecewise",
-        "seed": spec.n_train is None and (spec.name == "arrays" or spec.split == "ordered"),
+        "seed": spec.n_train is None
+        and (spec.name == "arrays" or spec.split == "ordered" or spec.time is not None),
     }
     return _only(spec, (key for key in used_keys(spec.name) if not overridden.get(key)))
 
@@ -115,6 +117,8 @@ def _check_split(spec: DataSpec) -> None:
     for other in "val_folds", "test_path":
         if spec.folds is not None and getattr(spec, other) is not None:
             raise InputError(f"data.folds and data.{other} cannot be combined. Set one of them to null.")
+    if spec.time is not None and spec.split not in ("auto", "ordered"):
+        raise InputError(f"data.time orders the split, and data.split={spec.split} does not. Leave one out.")
     if (spec.val_fraction or 0) + (spec.test_fraction or 0) >= 1:
         raise InputError(
             f"data.val_fraction={spec.val_fraction} and data.test_fraction={spec.test_fraction} "

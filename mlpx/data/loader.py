@@ -83,12 +83,17 @@ def load(spec: DataSpec, frames: Mapping[str, Any] | None = None, exclude: Exclu
 
 
 def read_inputs(given: Any, encoding: Encoding) -> Raw:
-    """The raw inputs in a file, DataFrame or array, for `apply` of any encoding of the same source."""
-    return locate_inputs(given, encoding, Account())[0]
+    """The raw inputs in a file, frame or array, for `apply` of any encoding of the same source."""
+    return locate_inputs(given, encoding, Account(), extrapolate=True)[0]
 
 
-def locate_inputs(given: Any, encoding: Encoding, account: Account) -> tuple[Raw, np.ndarray]:
-    """The raw inputs, and each row's place below the header, from 0. Rows that are not data leave gaps."""
+def locate_inputs(
+    given: Any, encoding: Encoding, account: Account, extrapolate: bool
+) -> tuple[Raw, np.ndarray]:
+    """The raw inputs, and each row's place below the header, from 0. Rows that are not data leave gaps.
+
+    A column that is mostly unlike anything in training is refused, unless the caller means to `extrapolate`.
+    """
     if isinstance(given, str | os.PathLike):
         given = _existing(given)
         if given.suffix.lower() in (".npz", ".npy"):
@@ -100,9 +105,9 @@ def locate_inputs(given: Any, encoding: Encoding, account: Account) -> tuple[Raw
     if encoding.features is None and not isinstance(given, Path) and not hasattr(given, "columns"):
         x = arrays.as_inputs(given, "x", width)
         return x, np.arange(len(x))
-    from mlpx.data.reading.further import read_rows
+    from mlpx.data.reading.new_rows import read_rows
 
-    columns, places = read_rows(given, encoding.reading, encoding.target, account)
+    columns, places = read_rows(given, encoding.reading, encoding.target, account, extrapolate)
     if encoding.features is None:
         return arrays.as_inputs(np.array(list(columns.values())).T, "x", width), places
     return columns, places

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpx.data.dataset import Dataset, Shape
+from mlpx.data.dataset import Dataset, Rows, Shape
 from mlpx.data.encoding import Encoding
 from mlpx.data.limits import MAX_CLASSES, MIN_PART_ROWS
 from mlpx.errors import InputError
@@ -19,7 +19,12 @@ PARTS = ("train", "val", "test")
 
 
 class Source(ABC):
-    """Data as understood. `digest` hashes its content, and `account` describes it."""
+    """Data as understood. `digest` hashes its content, and `account` describes it.
+
+    If it is `ordered`, later rows are held out.
+    """
+
+    ordered = False
 
     def __init__(self, spec: DataSpec, digest: str, account: dict[str, Any]) -> None:
         self.spec = spec
@@ -41,6 +46,31 @@ class Source(ABC):
     @abstractmethod
     def dataset(self, fold: int = 0, repeat: int = 0) -> Dataset:
         """This split, encoded. It is made on each call and not kept."""
+
+    def encoding_of_all(self) -> Encoding:
+        """What is fitted to every labelled row."""
+        return self.encoding()
+
+    def dataset_of_all(self) -> Dataset:
+        """Every labelled row as a training row."""
+        rows = Rows(*map(np.concatenate, zip(*self.dataset().parts.values(), strict=True)))
+        none = Rows(rows.x[:0], rows.y[:0])
+        return Dataset({"train": rows, "val": none, "test": none}, self.classes)
+
+    def shape_of_all(self) -> Shape:
+        return Shape(
+            len(self.encoding_of_all().input_names), len(self.classes) or 1, self.account["rows"], 0, 0
+        )
+
+    def restore(self, split: tuple[int, int] | None, encoding: Encoding) -> None:  # noqa: B027
+        """Use this encoding for a split, or for all the rows, in place of fitting one.
+
+        Only tables fit any.
+        """
+
+    def clusters(self, rows: np.ndarray) -> np.ndarray:
+        """A number for each row: equal within a group, and rising with time if the split is ordered."""
+        return rows
 
     def shape(self, fold: int = 0, repeat: int = 0) -> Shape:
         """The size of `dataset`, without making it."""

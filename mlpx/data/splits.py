@@ -12,11 +12,16 @@ TEST_STREAM, VAL_STREAM, SUBSET_STREAM = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """Each row's class (all 0 for amounts) and group. If `ordered`, rows are given oldest first."""
+    """Each row's class (all 0 for amounts), group and time. If `ordered`, rows are given oldest first.
+
+    With `spread_groups`, groups are stratified by the class of their first row.
+    """
 
     classes: np.ndarray
     groups: np.ndarray | None = None
     ordered: bool = False
+    times: np.ndarray | None = None
+    spread_groups: bool = False
 
     def split(self, rows: np.ndarray, spec: DataSpec, fold: int, repeat: int) -> dict[str, np.ndarray]:
         """The parts of `rows` that the `data.*` keys ask for, each sorted."""
@@ -44,7 +49,7 @@ class Splitter:
         if not count or not len(rows):
             return rows, rows[:0]
         queue, starts = self._queue(rows, rng)
-        cut = _nearest(starts, len(rows) - round(count))
+        cut = self._cut(queue, starts, len(rows) - round(count), count)
         return queue[:cut], queue[cut:]
 
     def fold(
@@ -53,7 +58,8 @@ class Splitter:
         """The rows kept, and those of one fold. Ordered folds keep only the rows before them."""
         if self.ordered:
             queue, starts = self._queue(rows, rng)
-            cuts = [_nearest(starts, len(rows) * block // (folds + 1)) for block in range(1, folds + 1)]
+            wanted = (len(rows) * block // (folds + 1) for block in range(1, folds + 1))
+            cuts = [self._cut(queue, starts, place, len(rows) / (folds + 1)) for place in wanted]
             start, stop = [*cuts, len(rows)][fold : fold + 2]
             return queue[:start], queue[start:stop]
         rows = rng.permutation(rows)
@@ -61,7 +67,8 @@ class Splitter:
             turns = _ranks(self.classes[rows])  # Deal each class in turn, as cards are dealt.
         else:
             groups = _first_seen(self.groups[rows])
-            turns = _ranks(-np.bincount(groups))[groups]  # Deal the groups, largest first.
+            sizes, classes = np.bincount(groups), self._classes_of(groups, rows)
+            turns = _ranks(classes * (len(rows) + 1) - sizes)[groups]  # Deal the groups, largest first.
         held = turns % folds == fold
         return rows[~held], rows[held]
 
@@ -79,17 +86,34 @@ class Splitter:
             return rows if self.ordered else self._stratified(rows, rng), np.arange(len(rows) + 1)
         groups = _first_seen(self.groups[rows])
         if not self.ordered:
-            groups = rng.permutation(groups.max(initial=0) + 1)[groups]
+            shuffled = np.argsort(rng.permutation(groups.max(initial=0) + 1))
+            groups = np.argsort(_spread(shuffled, self._classes_of(groups, rows)[shuffled]))[groups]
         ends = np.cumsum(np.bincount(groups, minlength=1))
         return rows[np.argsort(groups, kind="stable")], ends[: max(1, len(ends) - 1)]
 
+    def _cut(self, queue: np.ndarray, starts: np.ndarray, wanted: int, size: float) -> int:
+        """Where to cut off a part of this `size`: between two times, unless that would change it too much."""
+        if self.times is not None and self.groups is None:
+            times = self.times[queue]
+            changes = np.append(0, 1 + np.flatnonzero(times[1:] != times[:-1]))
+            if abs((cut := _nearest(changes, wanted)) - wanted) < 0.4 * size:
+                return cut
+        return _nearest(starts, wanted)
+
+    def _classes_of(self, groups: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The class by which each group is stratified."""
+        return self.classes[rows[np.unique(groups, return_index=True)[1]]].astype(int) * self.spread_groups
+
     def _stratified(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A shuffle with each class spread evenly, and one row of each at the front, where it is kept."""
         rows = rng.permutation(rows)
-        classes = self.classes[rows]
-        sizes = np.bincount(classes)
-        within = _ranks(classes) - (np.cumsum(sizes) - sizes)[classes]
-        return rows[np.argsort(np.where(within, (within + 0.5) / sizes[classes], 0), kind="stable")]
+        return _spread(rows, self.classes[rows])
+
+
+def _spread(items: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The items with each class spread evenly, and one of each at the front, where it is kept."""
+    sizes = np.bincount(classes)
+    within = _ranks(classes) - (np.cumsum(sizes) - sizes)[classes]
+    return items[np.argsort(np.where(within, (within + 0.5) / sizes[classes], 0), kind="stable")]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:

@@ -1,16 +1,28 @@
 """A table that has been read, and the source that splits and encodes it."""
 
+from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlpx.data.account import counted, listed
 from mlpx.data.dataset import Dataset, Rows
+from mlpx.data.effects import as_targets, effects_from_other_rows
 from mlpx.data.encoding import Columns, Encoding, Reading
-from mlpx.data.features import MOST_BINS, Categories, Labels, Numbers, fit_categories, fit_numbers
+from mlpx.data.features import (
+    FURTHER_CELLS,
+    FURTHER_LEVELS,
+    MOST_BINS,
+    Categories,
+    Labels,
+    Numbers,
+    fit_categories,
+    fit_numbers,
+    has_many_levels,
+)
 from mlpx.data.limits import check_size
 from mlpx.data.source import PARTS, Source, check_parts, digest_of
 from mlpx.data.splits import Splitter
@@ -18,29 +30,48 @@ from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
 
 
+class Relations(NamedTuple):
+    """What a split must respect, among the rows that it divides.
+
+    `groups` has each row's group, which mlpx `guessed` or the user named. `order` lists the rows oldest
+    first, and `times` has each row's time.
+    """
+
+    groups: np.ndarray | None = None
+    guessed: bool = False
+    order: np.ndarray | None = None
+    times: np.ndarray | None = None
+
+    def among(self, kept: np.ndarray) -> "Relations":
+        groups, times = (None if values is None else values[kept] for values in (self.groups, self.times))
+        order = None if self.order is None else (np.cumsum(kept) - 1)[self.order[kept[self.order]]]
+        return Relations(groups, self.guessed, order, times)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Raw inputs and targets. The last `test_rows` came from a test file.
-
-    `direction` is 1 if later rows are to be held out, -1 if earlier ones are, and 0 for a random split.
-    """
+    """Raw inputs and targets. The last `test_rows` came from a test file."""
 
     inputs: Columns
     y: np.ndarray
     reading: Reading
     account: dict[str, Any]
-    groups: np.ndarray | None = None
-    direction: int = 0
+    relations: Relations = field(default_factory=Relations)
     test_rows: int = 0
 
     @cached_property
     def digest(self) -> str:
-        columns = self.inputs.values()
+        columns, groups, order = self.inputs.values(), self.relations.groups, self.relations.order
         levels = [column.levels for column in columns if isinstance(column, Labels)]
-        arrays = [column.codes if isinstance(column, Labels) else column for column in columns]
+        arrays = [*(column.codes if isinstance(column, Labels) else column for column in columns), self.y]
+        arrays += [] if groups is None else [groups]
+        # The file's own order, or its reverse, is told by one number.
+        steps = [0] if order is None else np.unique(np.diff(order)).tolist()
+        arrays += [] if order is None or len(steps) == 1 else [order]
         target = self.account["target"], list(self.account["class_counts"])
-        description = self.reading.kinds, levels, target, self.direction, self.test_rows
-        return digest_of(description, [*arrays, self.y, *([] if self.groups is None else [self.groups])])
+        return digest_of(
+            (self.reading.kinds, levels, target, steps[0] if steps else 1, self.test_rows), arrays
+        )
 
 
 class TableSource(Source):
@@ -48,21 +79,24 @@ class TableSource(Source):
 
     def __init__(self, spec: DataSpec, table: Table) -> None:
         super().__init__(spec, table.digest, deepcopy(table.account))
-        if table.direction and (spec.repeats or 1) > 1:
+        groups, guessed, order, times = table.relations
+        self.ordered = order is not None
+        if self.ordered and (spec.repeats or 1) > 1:
             raise InputError(
                 f"data.repeats={spec.repeats} would repeat the same split, since the split is ordered. "
                 "Use data.folds, or set data.split=random."
             )
         self._table = table
         strata = table.y if self.classes else np.zeros(len(table.y), np.int8)
-        self._splitter = Splitter(strata, table.groups, ordered=table.direction != 0)
-        self._encodings: dict[tuple[int, int], Encoding] = {}
+        self._splitter = Splitter(strata, groups, self.ordered, times, spread_groups=guessed)
+        self._encodings: dict[tuple[int, int] | None, Encoding] = {}
         self._describe_split(self.rows())
 
     def rows(self, fold: int = 0, repeat: int = 0) -> dict[str, np.ndarray]:
         spec, table = self.spec, self._table
         own, test = np.split(np.arange(len(table.y)), [len(table.y) - table.test_rows])
-        rows = self._splitter.split(own[:: table.direction or 1], spec, fold, repeat)
+        order = table.relations.order
+        rows = self._splitter.split(own if order is None else order, spec, fold, repeat)
         if table.test_rows:
             rows["test"] = test
         asked = True, spec.val_fraction or spec.val_folds, spec.test_fraction or spec.folds or spec.test_path
@@ -79,21 +113,64 @@ class TableSource(Source):
         return self._encodings[fold, repeat]
 
     def dataset(self, fold: int = 0, repeat: int = 0) -> Dataset:
-        encoding, table = self.encoding(fold, repeat), self._table
-        parts = {
-            part: Rows(encoding.apply(table.inputs, rows), table.y[rows])
-            for part, rows in self.rows(fold, repeat).items()
-        }
-        return Dataset(parts, self.classes, encoding.target_mean, encoding.target_scale)
+        return self._encode(self.encoding(fold, repeat), self.rows(fold, repeat))
+
+    def encoding_of_all(self) -> Encoding:
+        if None not in self._encodings:
+            self._encodings[None] = self._fit(np.arange(len(self._table.y)))
+        return self._encodings[None]
+
+    def dataset_of_all(self) -> Dataset:
+        rows = np.arange(len(self._table.y))
+        return self._encode(self.encoding_of_all(), {"train": rows, "val": rows[:0], "test": rows[:0]})
+
+    def restore(self, split: tuple[int, int] | None, encoding: Encoding) -> None:
+        if encoding.features and (encoding.reading.kinds, encoding.classes) == (
+            self._table.reading.kinds,
+            self.classes,
+        ):
+            self._encodings[split] = encoding
+
+    def clusters(self, rows: np.ndarray) -> np.ndarray:
+        groups, _, order, _ = self._table.relations
+        if self._table.test_rows or (groups is None and order is None):
+            return rows
+        return groups[rows] if groups is not None else np.argsort(np.asarray(order))[rows]
+
+    def _encode(self, encoding: Encoding, rows: Mapping[str, np.ndarray]) -> Dataset:
+        table, train, end = self._table, rows["train"], 0
+        parts = {part: Rows(encoding.apply(table.inputs, at), table.y[at]) for part, at in rows.items()}
+        for feature in encoding.features or ():
+            end += len(feature.names)
+            if isinstance(feature, Categories) and feature.effects:
+                codes, levels = table.inputs[feature.column]
+                effects = effects_from_other_rows(
+                    codes[train], as_targets(table.y[train], len(self.classes)), len(levels)
+                )
+                parts["train"].x[:, end - feature.effect_count : end] = effects
+        return Dataset(parts, self.classes, encoding.target_mean, encoding.target_scale, encoding.counts)
 
     def _fit(self, train: np.ndarray) -> Encoding:
         table, y = self._table, self._table.y[train]
-        bins = self._bins(train)
-        features = [feature for name in table.inputs if (feature := self._feature(name, train, bins)).names]
+        bins, further = self._bins(train), self._further_levels(train)
+        targets = cache(partial(as_targets, y, len(self.classes)))
+
+        def fit(name: str, column: np.ndarray | Labels) -> Categories | Numbers:
+            if isinstance(column, Labels):
+                return fit_categories(name, column.take(train), further, targets)
+            return fit_numbers(
+                name, column[train], str(self.spec.encoding), bins, table.reading.kinds[name] == "date"
+            )
+
+        features = [feature for name, column in table.inputs.items() if (feature := fit(name, column)).names]
         if not features:
             raise InputError("No input varies over the training rows, so there is nothing to learn from.")
-        scaling = () if self.classes else (float(y.mean()), float(y.std()) or 1.0)
-        encoding = Encoding(table.reading, features, self.account["target"], self.classes, *scaling)
+        encoding = Encoding(table.reading, features, self.account["target"], self.classes)
+        if not self.classes:
+            counts = bool(y.min() >= 0 and not (y % 1).any())
+            encoding = replace(
+                encoding, target_mean=float(y.mean()), target_scale=float(y.std()) or 1.0, counts=counts
+            )
         check_size("The encoded table", len(table.y), len(encoding.input_names))
         return encoding
 
@@ -105,19 +182,18 @@ class TableSource(Source):
         varying = sum(bool(np.fmin.reduce(values) < np.fmax.reduce(values)) for values in numbers)
         return min(self.spec.bins, MOST_BINS // max(1, varying))
 
-    def _feature(self, name: str, train: np.ndarray, bins: int) -> Categories | Numbers:
-        column = self._table.inputs[name]
-        if isinstance(column, Labels):
-            return fit_categories(name, Labels(column.codes[train], column.levels))
-        is_date = self._table.reading.kinds[name] == "date"
-        return fit_numbers(name, column[train], str(self.spec.encoding), bins, is_date)
+    def _further_levels(self, train: np.ndarray) -> int:
+        """Each many-valued category's share of the inputs that such columns may add."""
+        categories = (column for column in self._table.inputs.values() if isinstance(column, Labels))
+        many = sum(has_many_levels(column.take(train)) for column in categories)
+        return min(FURTHER_LEVELS, FURTHER_CELLS // len(train)) // max(1, many)
 
     def _describe_split(self, rows: dict[str, np.ndarray]) -> None:
         table = self._table
-        if table.groups is not None:
-            how = "ordered, by whole groups" if table.direction else "random, by whole groups"
+        if table.relations.groups is not None:
+            how = "ordered, by whole groups" if self.ordered else "random, by whole groups"
         else:
-            how = "ordered" if table.direction else "stratified" if self.classes else "random"
+            how = "ordered" if self.ordered else "stratified" if self.classes else "random"
         sizes = ", ".join(f"{len(rows[part]):,} {part}" for part in PARTS)
         which = f" in the first of {counted(len(self.splits), 'split')}" if len(self.splits) > 1 else ""
         self.account["lines"].append(f"Split ({how}): {sizes} rows{which}.")

@@ -1,5 +1,6 @@
 """The averaged model of each data set in a study: its members, its test scores and what the report draws."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,21 @@ from mlpx.models import pictures
 from mlpx.models.held_out import Fit, HeldOut, Shares, by_split, hold_out
 from mlpx.models.member import Member
 from mlpx.models.selection import select
+from mlpx.models.uncertainty import intervals
 from mlpx.spec.keys import flatten
 from mlpx.study import Study
 from mlpx.study.columns import cell
 
-PICTURED = 16  # Data sets that get pictures, which is more than a report has room for.
+PICTURED = 16  # Data sets that get pictures and intervals, which is more than a report has room for.
 
 
 def average(study: Study, fit: Fit, method: str) -> list[dict[str, Any]]:
     """Plain data, with an entry for each data set that has trials to average."""
     selected = enumerate(select(study, fit, method))
-    return [assess(study, fit, members, pictured=number < PICTURED) for number, members in selected]
+    return [
+        assess(study, fit, members, pictured=number < PICTURED) | {"method": method}
+        for number, members in selected
+    ]
 
 
 def assess(study: Study, fit: Fit, members: Shares, pictured: bool) -> dict[str, Any]:
@@ -31,20 +36,28 @@ def assess(study: Study, fit: Fit, members: Shares, pictured: bool) -> dict[str,
     found: dict[str, Any] = {
         "where": {key: cell(settings[key]) for key in study.design.data_keys},
         "members": members,
-        "scores": scores_of(test, dataset) if len(test.y) else {},
+        "scores": scores_of(test, slice(None)) if len(test.y) else {},
+        "rows": len(test.y),
         "classes": list(dataset.classes),
     }
     if pictured and len(test.y):
+        source = fit.source(next(iter(members)))
+        classes = test.y if dataset.classes else np.zeros(len(test.y), int)
+        found["intervals"] = intervals(
+            partial(scores_of, test), classes, source.clusters(test.rows), source.ordered
+        )
         found |= pictures.errors(test.y, test.estimates[0])
     if pictured and dataset.shape.inputs == 2:
         found["boundary"] = pictures.boundary(encoded_alike(study, fit, members), dataset)
     return found
 
 
-def scores_of(test: HeldOut, dataset: Dataset) -> dict[str, float]:
+def scores_of(test: HeldOut, rows: np.ndarray | slice) -> dict[str, float]:
     """The scores that are defined. Estimates are already in the target's units, so nothing is rescaled."""
     with np.errstate(over="ignore", invalid="ignore"):
-        scores = score(test.estimates, test.y, Dataset(dataset.parts, dataset.classes))
+        scores = score(
+            test.estimates[:, rows], test.y[rows], Dataset(test.dataset.parts, test.dataset.classes)
+        )
     return {f"test_{name}": float(value) for name, (value,) in scores.items() if np.isfinite(value)}
 
 

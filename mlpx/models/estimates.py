@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpx import backends
 from mlpx.backends.results import Arrays
-from mlpx.data.dataset import Dataset
+from mlpx.data.dataset import Dataset, to_amounts
 from mlpx.data.encoding import Encoding
 from mlpx.spec.trial import Config
 
@@ -17,7 +17,7 @@ def estimate(config: Config, weights: Arrays, x: np.ndarray, target: Dataset | E
     outputs = backends.outputs(config, weights, x, len(target.classes) or 1).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):  # Inputs far outside the training rows can overflow.
         if not target.classes:
-            return outputs * target.target_scale + target.target_mean
+            return to_amounts(outputs, target.target_mean, target.target_scale, target.counts)
         probabilities = softmax(outputs) if config.train.loss == "cross_entropy" else sparsemax(outputs)
     # Rounding can make two probabilities equal although their outputs differ.
     winners = outputs.argmax(axis=1)

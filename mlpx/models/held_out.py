@@ -34,12 +34,13 @@ class Split(NamedTuple):
 class HeldOut(NamedTuple):
     """Targets (N,), and A averages' estimates for them (A, N, O), NaN where no member held the row out.
 
-    `dataset` is the first member's.
+    `dataset` is the first member's, and `rows` are the rows' numbers in its source.
     """
 
     y: np.ndarray
     estimates: np.ndarray
     dataset: Dataset
+    rows: np.ndarray
 
 
 def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> HeldOut:
@@ -65,7 +66,7 @@ def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> H
             totals[number, at] += share
     assert first is not None
     with np.errstate(invalid="ignore"):
-        return HeldOut(y, np.divide(sums, totals, out=sums), first)
+        return HeldOut(y, np.divide(sums, totals, out=sums), first, rows)
 
 
 def by_split(study: Study, fit: Fit, averages: Sequence[Shares]) -> dict[Split, list[tuple[int, str]]]:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlpx.data.arrays import dense
 from mlpx.data.encoding import Encoding
 from mlpx.data.reading.cells import cell_text
+from mlpx.data.reading.frames import as_frame, with_names
 from mlpx.errors import InputError
 
 DATA, TEST_DATA = "memory:data", "memory:test_data"
@@ -23,10 +25,12 @@ def frames_of(data: Any, test_data: Any) -> dict[str, Any]:
 
 
 def _loadable(data: Any) -> pd.DataFrame | Mapping[str, Any]:
-    if isinstance(data, pd.DataFrame | Mapping):
+    if isinstance(data, Mapping):
         return data
     if isinstance(data, tuple) and len(data) == 2:
         return _table(*data)
+    if (frame := with_names(data)) is not None:
+        return frame
     raise InputError(
         f"data is a {type(data).__name__}. Pass a DataFrame, a pair (x, y), or a dict of arrays with "
         "x_train, y_train, x_test and y_test. For a file, use the overrides data=table and data.path=FILE."
@@ -35,17 +39,17 @@ def _loadable(data: Any) -> pd.DataFrame | Mapping[str, Any]:
 
 def _table(x: Any, y: Any) -> pd.DataFrame:
     """Inputs and targets, matched by position, as one table whose last column is the target."""
+    frame = with_names(x)
     try:
-        rows, _ = np.shape(x)
-        targets = y.array if isinstance(y, pd.Series) else np.reshape(y, -1)
-        if len(targets) != rows:
-            raise ValueError(f"{rows:,} rows have {len(targets):,} targets")
+        table = as_frame(x).add_prefix("x") if frame is None else frame.copy(deep=False)
+        targets = y.array if isinstance(y, pd.Series) else np.reshape(np.asarray(dense(y)), -1)
+        if len(targets) != len(table):
+            raise ValueError(f"{len(table):,} rows have {len(targets):,} targets")
     except ValueError as error:
         raise InputError(
-            f"In data=(x, y), x must be (rows, inputs) and y a target for each row: {error}."
+            f"In data=(x, y), x must be (rows, inputs) and y a target for each row: {str(error).rstrip('.')}."
         ) from error
-    table = x.copy(deep=False) if isinstance(x, pd.DataFrame) else pd.DataFrame(np.asarray(x)).add_prefix("x")
-    name = "y" if getattr(y, "name", None) is None else y.name
+    name = "y" if getattr(y, "name", None) in (None, "") else y.name
     if name in table.columns:
         raise InputError(
             f"In data=(x, y), x has a column {name!r}, which is the target's name. Drop or rename it."

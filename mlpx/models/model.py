@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpx.backends.results import Arrays
-from mlpx.data.encoding import Raw
+from mlpx.data.encoding import Raw, take
 from mlpx.data.features import Labels
 from mlpx.errors import InputError
 from mlpx.models.held_out import Shares
@@ -37,7 +37,7 @@ class Shelf:
     def members(self, trial: str | None = None) -> list[Member]:
         """That trial alone, or else the selected ones."""
         shares = self._selected() if trial is None else {str(trial): 1.0}
-        first, *others = (self._load(trial, share) for trial, share in shares.items())
+        first, *others = (self._load(one, share, trial is None) for one, share in shares.items())
         ends = first.encoding.reading.kinds, first.encoding.classes
         if any((other.encoding.reading.kinds, other.encoding.classes) != ends for other in others):
             raise InputError(f"The stored encodings in {self.study.path} disagree. Run the study again.")
@@ -45,7 +45,7 @@ class Shelf:
 
     def one(self, trial: str | None = None) -> Member:
         """That trial, or else the selected one with the best validation score."""
-        return self._load(self._best(self._selected()) if trial is None else str(trial), 1.0)
+        return self._load(self._best(self._selected()) if trial is None else str(trial), 1.0, trial is None)
 
     def _selected(self) -> Shares:
         study = self.study
@@ -73,7 +73,8 @@ class Shelf:
         columns = {f"val_{metric.iloc[0]}": not METRICS[metric.iloc[0]], "val_loss": True}
         return rows.sort_values(list(columns), ascending=list(columns.values()), kind="stable").index[0]
 
-    def _load(self, trial: str, share: float) -> Member:
+    def _load(self, trial: str, share: float, selected: bool) -> Member:
+        """A `selected` trial comes as it was refitted, if it was."""
         study = self.study
         config = study.trial(trial).config
         status = study.trials["status"][study.trials["trial"] == trial]
@@ -81,8 +82,13 @@ class Shelf:
             state = f"has the status {status.iloc[0]}" if len(status) else "is not finished"
             raise InputError(f"Trial {trial} {state}, so it has no model. Choose one whose status is ok.")
         trust_factories([config], self.factories)
-        weights = study.weights(trial) or self.retrain(trial)
-        member = Member(trial, config, weights, study.encoding(trial), share)
+        refitted = selected and trial in study.average[0].get("refitted", ())
+        weights = study.weights(trial, refitted)
+        if refitted and not weights:
+            raise InputError(
+                f"The refitted weights in {study.path} are missing. Run the study's command again."
+            )
+        member = Member(trial, config, weights or self.retrain(trial), study.encoding(trial, refitted), share)
         member.check()
         return member
 
@@ -100,19 +106,10 @@ def predict(members: Sequence[Member], raw: Raw, workers: int) -> np.ndarray:
     def add_up(start: int) -> None:
         rows = slice(start, start + step)
         for alike in sharing.values():
-            x = alike[0].encoding.apply(_take(raw, rows))
+            x = alike[0].encoding.apply(raw[rows] if isinstance(raw, np.ndarray) else take(raw, rows))
             for member in alike:
                 total[rows] += member.share * member.estimate(x)
 
     with ThreadPoolExecutor(workers) as pool:
         list(pool.map(add_up, range(0, count, step)))
     return total
-
-
-def _take(raw: Raw, rows: slice) -> Raw:
-    if isinstance(raw, np.ndarray):
-        return raw[rows]
-    return {
-        name: Labels(column.codes[rows], column.levels) if isinstance(column, Labels) else column[rows]
-        for name, column in raw.items()
-    }

@@ -19,13 +19,15 @@ from mlpx.models.model import Shelf, predict
 from mlpx.study.text import printable
 
 
-def predict_table(members: Sequence[Member], given: Any, workers: int) -> pd.DataFrame:
+def predict_table(
+    members: Sequence[Member], given: Any, workers: int, extrapolate: bool = False
+) -> pd.DataFrame:
     """A row for each row of data in a file, DataFrame or array: `prediction`, then each class's probability.
 
     The index is each row's place below the header, and `attrs["notes"]` is what needs attention.
     """
     encoding, account = members[0].encoding, Account()
-    raw, places = locate_inputs(given, encoding, account)
+    raw, places = locate_inputs(given, encoding, account, extrapolate)
     estimates = predict(members, raw, workers)
     if len(lost := places[~np.isfinite(estimates).all(axis=1)]):
         raise InputError(f"The network overflows on row {lost[0] + 1:,}. Check that row for huge values.")
@@ -40,13 +42,15 @@ def predict_table(members: Sequence[Member], given: Any, workers: int) -> pd.Dat
     return table
 
 
-def predict_file(shelf: Shelf, file: Path, output: Path | None = None, trial: str | None = None) -> str:
+def predict_file(
+    shelf: Shelf, file: Path, output: Path | None = None, trial: str | None = None, extrapolate: bool = False
+) -> str:
     """Write the predictions for `file` to `output`, or to standard output, and say what was done."""
     if output is not None:
         tables.check_suffix(output)
         destination.check(output, shelf.study, file)
     members = shelf.members(trial)
-    table = predict_table(members, file, shelf.workers)
+    table = predict_table(members, file, shelf.workers, extrapolate)
     aligned = table.reindex(range(table.index[-1] + 1))
     tables.write(aligned, output)
     lines = list(table.attrs["notes"])
@@ -65,7 +69,7 @@ def _unknown_categories(members: Sequence[Member], raw: Raw) -> list[str]:
     for member in members:
         for feature in member.encoding.features or ():
             if isinstance(feature, Categories):
-                known[feature.column].update(feature.levels)
+                known[feature.column].update(feature.levels, feature.effects)
     found = []
     for name, column in () if isinstance(raw, np.ndarray) else raw.items():
         if name in known and isinstance(column, Labels):

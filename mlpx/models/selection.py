@@ -13,6 +13,7 @@ from mlpx.stats.design import number_groups
 from mlpx.study import Study
 
 MEMBERS = 32  # The most trials taken from one configuration.
+LEAST_ROWS = 0.75  # Of the most that any of them trained on. The first folds of a series have far fewer.
 CANDIDATES = 16  # `greedy` chooses among this many of the best-ranked configurations,
 ROUNDS = 32  # and adds one of them to the average this many times.
 
@@ -35,7 +36,7 @@ def _trials_by_row(study: Study) -> dict[int, list[Any]]:
     """The trials behind each row of the summary."""
     keys = [key for key in study.design.keys if key in study.summary]
     rows = number_groups(pd.concat([study.summary[keys], study.trials[keys]]), keys)[len(study.summary) :]
-    trials = study.trials[["trial", "status", "repeat", "fold"]].itertuples(index=False)
+    trials = study.trials[["trial", "status", "repeat", "fold", "rows_train"]].itertuples(index=False)
     found = defaultdict(list)
     for row, trial in zip(rows.tolist(), trials, strict=True):
         found[row].append(trial)
@@ -44,9 +45,11 @@ def _trials_by_row(study: Study) -> dict[int, list[Any]]:
 
 def equal_shares(trials: Iterable[Any]) -> Shares:
     """One configuration's trials that trained, up to `MEMBERS`. Each split gives its first seed in turn."""
+    trained = [row for row in trials if row.status == "ok"]
+    most_rows = max((row.rows_train for row in trained), default=0)
     splits = defaultdict(list)
-    for row in trials:
-        if row.status == "ok":
+    for row in trained:
+        if row.rows_train >= LEAST_ROWS * most_rows:
             splits[row.repeat, row.fold].append(row.trial)
     chosen = [trial for turn in zip_longest(*splits.values()) for trial in turn if trial][:MEMBERS]
     return {trial: 1 / len(chosen) for trial in chosen}
@@ -71,7 +74,7 @@ def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> np.ndarray:
 
     A candidate that lacks some of those rows, say because one of its folds diverged, has NaN there.
     """
-    y, estimates, _ = hold_out(study, fit, candidates, "val")
+    y, estimates, *_ = hold_out(study, fit, candidates, "val")
     if estimates.shape[-1] > 1:
         estimates[:, np.arange(len(y)), y] -= 1
     else:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from mlpx.report import wording
-from mlpx.report.contest import Contest, numbers
+from mlpx.report.contest import NOTHING_LEARNED, Contest, numbers
 from mlpx.report.wording import count
 from mlpx.study import Study
 
@@ -58,9 +59,14 @@ def _nothing_learned(contest: Contest) -> Iterator[str]:
     if len(rows) == 1 or contest.ranked:
         subject = "The network" if len(rows) == 1 else "The best configuration"
         metric = contest.main_metric
-        gain = best.get(f"test_{metric}_mean", 0) - best.get(f"baseline_{metric}_mean", 0)
+        gain = best.get(f"test_{metric}_mean", np.nan) - best.get(f"baseline_{metric}_mean", np.nan)
         if idle[0]:
             yield f"{subject} learned nothing: it does {reason}."
+        elif metric == "balanced_accuracy" and gain <= NOTHING_LEARNED:
+            yield (
+                f"{subject} hardly ever finds a rare class the likeliest. Use its probabilities, not its "
+                "answers."
+            )
         elif metric == "accuracy" and gain <= 0:
             yield f"{subject} does not beat the baseline's accuracy."
         elif some := contest.learned_nothing(contest.best_trials, "").sum():

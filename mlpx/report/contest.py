@@ -10,7 +10,7 @@ import pandas as pd
 
 from mlpx.errors import InputError, suggest
 from mlpx.report import wording
-from mlpx.rules import METRICS
+from mlpx.rules import LOSS_KEYS, METRICS
 from mlpx.spec.keys import flatten
 from mlpx.stats import members, summarise
 from mlpx.stats.design import number_groups
@@ -18,6 +18,7 @@ from mlpx.study import Study
 
 # A score this close to the baseline's is what predicting one class, or one amount, gives.
 NOTHING_LEARNED = 0.01
+RANKS_WELL = 0.6  # An area under the ROC curve.
 
 
 def numbers(table: pd.DataFrame, column: str) -> pd.Series:
@@ -89,7 +90,8 @@ class Contest:
         """The task's own metric, which has a baseline and a learning curve."""
         if self.has("train_rmse"):
             return "rmse"
-        return "balanced_accuracy" if self.asked_metric == "balanced_accuracy" else "accuracy"
+        balanced = self.asked_metric == "balanced_accuracy" or self.study.design.rare_class
+        return "balanced_accuracy" if balanced else "accuracy"
 
     @property
     def asked_metric(self) -> str:
@@ -127,7 +129,7 @@ class Contest:
         return self.rows.dropna(subset=list(keys)).drop_duplicates(list(keys))
 
     def learned_nothing(self, frame: pd.DataFrame, suffix: str = "_mean") -> np.ndarray:
-        """Which rows of the summary, or without a suffix which trials, do as well as one fixed answer."""
+        """Which rows of the summary, or without a suffix which trials, know no more than one fixed answer."""
         part = self.column.partition("_")[0]
 
         def scores(column: str) -> np.ndarray:
@@ -139,7 +141,22 @@ class Contest:
             return scores(f"{part}_r2") < 2 * NOTHING_LEARNED
         classes = len(self.average.get("classes") or ()) or np.inf
         chance = scores("baseline_balanced_accuracy") if part == "test" else 1 / classes
-        return scores(f"{part}_balanced_accuracy") < (1 + NOTHING_LEARNED) * chance
+        # A network can always answer the common class, and still know which rows are likelier to be the
+        # other.
+        informed = (scores(f"{part}_roc_auc") >= RANKS_WELL) | (
+            scores(f"{part}_loss") < (1 - NOTHING_LEARNED) * self._entropy
+        )
+        return (scores(f"{part}_balanced_accuracy") < (1 + NOTHING_LEARNED) * chance) & ~informed
+
+    @cached_property
+    def _entropy(self) -> float:
+        """The cross-entropy of giving every test row the classes' shares; 0 if loss means something else."""
+        plain = (self.config["train.loss"], self.config["train.class_weight"]) == ("cross_entropy", None)
+        if not plain or set(LOSS_KEYS) & set(self.keys):
+            return 0.0
+        counts = np.sum(self.average.get("confusion") or [[0]], axis=1)
+        counts = counts[counts > 0]
+        return float(-(counts / counts.sum() * np.log(counts / counts.sum())).sum())
 
 
 @dataclass(frozen=True)

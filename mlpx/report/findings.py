@@ -1,6 +1,6 @@
 """What a contest shows, in sentences. The terminal and the page give the same ones."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -14,20 +14,37 @@ from mlpx.stats.design import loss_is_comparable
 
 
 class Findings(NamedTuple):
-    """`result` comes first; `notes` say how to read it, and `warnings` what needs attention."""
+    """`result` comes first and `second` after the table.
+
+    `notes` say how to read it, `warnings` what needs attention.
+    """
 
     result: str
-    average: str
+    second: str
     notes: list[str]
     warnings: list[str]
 
 
 def find(contest: Contest) -> Findings:
+    """A comparison leads with its winner.
+
+    A run that is meant to give a model leads with that model's score.
+    """
     warnings = list(cautions(contest))
     if not contest.trained:
         return Findings(warnings[0], "", [], warnings[1:])
-    result = " ".join(filter(None, [_winner(contest), _ties(contest)]))
-    return Findings(result, _average(contest), list(notes(contest)), warnings)
+    comparison, model = " ".join(filter(None, [_winner(contest), _ties(contest)])), _average(contest)
+    if not model:
+        result, second = comparison, ""
+    elif len(contest.trials) == 1:
+        result, second = model, ""
+    elif contest.average.get("method") == "greedy" or (
+        len(contest.rows) == 1 and contest.config["data"] == "table"
+    ):
+        result, second = model, f"Network by network: {comparison[0].lower()}{comparison[1:]}"
+    else:
+        result, second = comparison, model
+    return Findings(result, second, list(notes(contest)), warnings)
 
 
 def _winner(contest: Contest) -> str:
@@ -38,7 +55,8 @@ def _winner(contest: Contest) -> str:
             "flatter the winner. Hold some rows out with data.val_fraction or data.n_val."
         )
     scored = f"{column_name(contest.column)} {score(best[f'{contest.column}_mean'])}"
-    sentence = f"{scored}{_spread(contest)}{_baseline(contest)}."
+    means = {column.removesuffix("_mean"): mean for column, mean in best.items() if column.endswith("_mean")}
+    sentence = f"{scored}{_spread(contest)}{_baseline(contest, means, contest.metric)}."
     if len(rows) == 1:
         return sentence[0].upper() + sentence[1:]
     name = contest.label(best)
@@ -56,15 +74,18 @@ def _spread(contest: Contest) -> str:
     return f" ({'the same for' if contest.best[f'{contest.column}_std'] == 0 else 'the mean of'} {over})"
 
 
-def _baseline(contest: Contest) -> str:
-    metric = contest.metric if contest.has(f"baseline_{contest.metric}") else contest.main_metric
-    if not contest.has(f"baseline_{metric}") or not contest.has(f"test_{metric}"):
+def _baseline(contest: Contest, scores: Mapping[str, float], shown: str) -> str:
+    """What to hold the score against. If that metric has no baseline, one that has is added."""
+    if shown == "roc_auc":
+        return ", against 0.5 for guessing"
+    metric = shown if contest.has(f"baseline_{shown}") else contest.main_metric
+    if not contest.has(f"baseline_{metric}") or f"test_{metric}" not in scores:
         return ""
     answer = "the mean" if metric == "rmse" else "the most common class"
     against = f"against a baseline of {score(contest.best[f'baseline_{metric}_mean'])} (always {answer})"
-    if metric == contest.metric:
+    if metric == shown:
         return f", {against}"
-    return f", and {metric_name(metric)} {score(contest.best[f'test_{metric}_mean'])} {against}"
+    return f", and {metric_name(metric)} {score(scores[f'test_{metric}'])} {against}"
 
 
 def _ties(contest: Contest) -> str:
@@ -86,13 +107,23 @@ def _ties(contest: Contest) -> str:
 
 
 def _average(contest: Contest) -> str:
-    scores = contest.average.get("scores") or {}
-    columns = dict.fromkeys(f"test_{metric}" for metric in (contest.metric, contest.main_metric))
-    known = [f"{column_name(name)} {score(scores[name])}" for name in columns if scores.get(name) is not None]
-    if not known or len(contest.trials) == 1:
+    """The score of the model that predicts, with the interval that its test rows allow."""
+    average = contest.average
+    scores = average.get("scores") or {}
+    metric = next((one for one in (contest.metric, contest.main_metric) if f"test_{one}" in scores), None)
+    if metric is None:
         return ""
-    trials = count(len(contest.average["members"]), "trial")
-    return f"The averaged model, which mlpx predict uses ({trials}), has {' and '.join(known)}."
+    sentence = f"test {metric_name(metric)} {score(scores[f'test_{metric}'])}"
+    if ends := average.get("intervals", {}).get(f"test_{metric}"):
+        sentence += (
+            f" (95% interval {score(ends[0])} to {score(ends[1])} over "
+            f"{count(average.get('rows', 0), 'test row')})"
+        )
+    sentence += _baseline(contest, scores, metric)
+    if len(contest.trials) == 1:
+        return f"{sentence[0].upper()}{sentence[1:]}."
+    trials = count(len(average["members"]), "trial")
+    return f"The averaged model, which mlpx predict uses ({trials}), has {sentence}."
 
 
 def notes(contest: Contest) -> Iterator[str]:
@@ -106,6 +137,10 @@ def notes(contest: Contest) -> Iterator[str]:
         yield f"Each value of {contest.by} is shown at the other settings that validation chose for it."
     if contest.trained and (rows["n"] > 1).any():
         yield _coverage(contest)
+    if contest.average.get("refitted"):
+        yield (
+            "The model that predicts was then trained again on all the rows. The scores are from before that."
+        )
 
 
 def _coverage(contest: Contest) -> str:
@@ -115,15 +150,15 @@ def _coverage(contest: Contest) -> str:
     if not folds and not repeats:
         keys = [f"data.{name}" for name in ("folds", "repeats") if name in used_keys(contest.config["data"])]
         remedy = f": {' or '.join(keys)} adds that" if keys else ""
-        return f"Intervals cover the seeds, not the luck of the split{remedy}."
+        return f"Intervals over trials cover the seeds, not the luck of the split{remedy}."
     if not folds and design.independent_repeats:
-        return "Intervals cover the seeds and fresh draws of the generated rows."
+        return "Intervals over trials cover the seeds and fresh draws of the generated rows."
     if not repeats and design.val_folds:
         return (
-            "Intervals cover the seeds and the validation folds, widened because folds share training rows. "
-            "All folds have the same test rows, so the luck of those is not covered."
+            "Intervals over trials cover the seeds and the validation folds, widened because folds share "
+            "training rows. All folds have the same test rows, so the luck of those is not covered."
         )
     return (
-        "Intervals cover the seeds and the luck of the split, widened because "
+        "Intervals over trials cover the seeds and the luck of the split, widened because "
         f"{'folds' if folds else 'repeats'} share training rows."
     )

@@ -52,7 +52,7 @@ def _paragraphs(contest: Contest, console: Console, rows: int) -> Iterator[Rende
     if len(contest.rows) > 1:
         yield from _table(console, ranked_table(contest, rows, contest.by, brief=True))
     yield from _wrap(console, " ".join(findings.notes), "dim")
-    yield from _wrap(console, findings.average)
+    yield from _wrap(console, findings.second)
     for warning in findings.warnings:
         yield from _wrap(console, f"Warning: {warning}", "yellow")
     if contest.main_metric == "balanced_accuracy" and contest.average.get("confusion"):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from rich.cells import cell_len, set_cell_size
 
+from mlpx.spec.keys import as_text
 from mlpx.study.text import printable
 
 Row = Mapping[Any, Any]
@@ -32,7 +33,7 @@ def shorten(text: str, width: int) -> str:
 def value(cell: Any) -> str:
     """A key's value as it would be typed; blank where the key does not apply."""
     if isinstance(cell, list | tuple):
-        return f"[{','.join(map(value, cell))}]"
+        return as_text(tuple(cell), value)
     if pd.isna(cell):
         return ""
     if isinstance(cell, bool | np.bool_):

@@ -12,6 +12,7 @@ from mlpx.formulas.initialisers import INITIALISERS
 from mlpx.formulas.losses import LOSSES
 from mlpx.formulas.optimisers import OPTIMISERS
 from mlpx.formulas.schedules import SCHEDULES
+from mlpx.spec.data import OneColumn
 from mlpx.spec.keys import FIELDS, SECTIONS
 
 MAX_TRIALS = 1_000_000
@@ -36,11 +37,12 @@ METRICS = {
 
 
 class Kind(NamedTuple):
-    """A key's type: one of `types`, or a list of them."""
+    """A key's type: one of `types`, or a list of them. A list may be given `by_column`, one for each."""
 
     types: tuple[type, ...]
     is_list: bool
     optional: bool
+    by_column: bool = False
 
 
 class Range(NamedTuple):
@@ -55,7 +57,8 @@ def _kind(annotation: Any) -> Kind:
     types = tuple(member for member in members if member is not type(None))
     optional = len(types) < len(members)
     if get_origin(types[0]) is tuple:
-        return Kind(_kind(get_args(types[0])[0]).types, True, optional)
+        items = _kind(get_args(types[0])[0]).types
+        return Kind(tuple(item for item in items if item != OneColumn), True, optional, OneColumn in items)
     return Kind(types, False, optional)
 
 
@@ -75,6 +78,7 @@ OPTION_ANNOTATIONS: dict[str, Any] = {
     "workers": int | None,
     "rank_by": str | None,
     "average": str,
+    "refit": bool | None,
     "report": bool,
     "executor": str,
     "executor.address": str | None,
@@ -165,9 +169,20 @@ def show(value: Any) -> str:
 
 
 def _is_of_kind(value: Any, kind: Kind) -> bool:
+    if kind.by_column and isinstance(value, tuple) and any(isinstance(item, tuple) for item in value):
+        return all(_is_one_column(item, kind._replace(by_column=False)) for item in value)
     if kind.is_list:
         return isinstance(value, tuple) and all(_is_of_type(item, kind.types) for item in value)
     return _is_of_type(value, kind.types)
+
+
+def _is_one_column(item: Any, kind: Kind) -> bool:
+    return (
+        isinstance(item, tuple)
+        and len(item) == 2
+        and type(item[0]) in (str, int)
+        and _is_of_kind(item[1], kind)
+    )
 
 
 def _is_of_type(value: Any, types: tuple[type, ...]) -> bool:

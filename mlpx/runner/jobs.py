@@ -12,12 +12,12 @@ ANY = -1  # In place of a batch, for trials whose numbers are the same in any gr
 
 
 class Job(NamedTuple):
-    """A group, the ids of its trials, and the split that it trains on."""
+    """A group, the ids of its trials, and the split that it trains on: None for all the rows."""
 
     group: Group
     ids: Sequence[str]
     data: Data
-    split: Split
+    split: Split | None
 
 
 class Pool(NamedTuple):

@@ -65,10 +65,10 @@ class Searcher:
         if not drawn:
             return 0
         ids = self._session.train([Trial(config, seed) for config in drawn for seed in self._search.seeds])
-        rank_by = design_of(self._session.manifest, ids[:1]).rank_by
+        metrics = design_of(self._session.manifest, ids[:1]).metrics
         for place, (config, params) in enumerate(drawn.items()):
             self.tried[config] = ids[place * self.repeats : (place + 1) * self.repeats]
-            self._sampler.tell(params, self._badness(self.tried[config], rank_by))
+            self._sampler.tell(params, self._badness(self.tried[config], metrics))
         return len(self._held.intersection(ids))
 
     def say_what_happened(self) -> None:
@@ -109,7 +109,7 @@ class Searcher:
         shape = next(iter(self._data.shapes.values()))
         backends.form_groups([Trial(config, 0) for config in configs], shape, 1, self._session.trainer.card)
 
-    def _badness(self, ids: Sequence[str], rank_by: str) -> Badness:
+    def _badness(self, ids: Sequence[str], metrics: Sequence[str]) -> Badness:
         """The ranking's order: the share of trials lost, then the mean validation score, then the loss."""
         records = [self._session.store.records[trial_id] for trial_id in ids]
         rows = [(record.results, record.ids.index(one)) for one, record in zip(ids, records, strict=True)]
@@ -123,7 +123,7 @@ class Searcher:
             return sum(finite) / len(finite) if finite else math.nan
 
         lost, loss = 1 - len(trained) / len(ids), mean("loss") if self._losses_compare else 0.0
-        for metric in rank_by, "accuracy", "rmse":
+        for metric in metrics:
             usable = f"val_{metric}" in trained[0][0] and (metric != "loss" or self._losses_compare)
             if usable and not math.isnan(score := mean(metric)):
                 # Equal fractions summed in another order differ in their last bits, and must still tie.

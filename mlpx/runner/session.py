@@ -3,14 +3,17 @@
 from collections.abc import Collection, Sequence
 
 from mlpx import backends, models, rules
+from mlpx.errors import InputError
 from mlpx.runner.admission import admit, check_rank_by
 from mlpx.runner.fitting import Fit, keeps_all_weights
 from mlpx.runner.jobs import plan_jobs
+from mlpx.runner.refitting import refit
 from mlpx.runner.training import Trainer
 from mlpx.spec.plan import Plan
 from mlpx.spec.trial import Trial
 from mlpx.study import Study, environment, trust_factories
 from mlpx.study.average import AVERAGE
+from mlpx.study.columns import design_of
 from mlpx.study.files import write_json
 from mlpx.study.folder import Folder
 from mlpx.study.manifest import Batch, Command, Configuration, Data, Manifest
@@ -42,6 +45,7 @@ class Session:
         if plan.options.rank_by not in (None, manifest.rank_by):
             manifest.rank_by, manifest.tables = plan.options.rank_by, {}  # The stored summary is out of date.
         manifest.average = plan.options.average
+        manifest.refit = manifest.refit if plan.options.refit is None else plan.options.refit
 
     def train(self, trials: Sequence[Trial]) -> list[str]:
         """Train those of the trials that are missing. Returns the ids of all, which `store.records` holds."""
@@ -79,6 +83,12 @@ class Session:
         fit = Fit(study, self.trainer)
         average = models.average(study, fit, manifest.average)
         fit.keep([trial_id for model in average for trial_id in model["members"]], self.store)
+        if (
+            average and not study.design.data_keys
+        ):  # Over several data sets there is no one model to predict with.
+            members = average[0]["members"]
+            if fit.source(next(iter(members))).ordered if manifest.refit is None else manifest.refit:
+                average[0]["refitted"] = refit(study, members, self.trainer, self.store)
         write_json(average, path / AVERAGE)
 
         self._mark_finished()
@@ -91,6 +101,10 @@ class Session:
             rules.check_asked(self.plan.asked, [configuration.config for configuration in configurations])
         if self.plan.options.rank_by is not None:
             check_rank_by(self.plan.options.rank_by, self.manifest.data.values())
+        if self.plan.options.refit and (keys := design_of(self.manifest, self.manifest.trials).data_keys):
+            raise InputError(
+                f"refit=true needs one data set, and this study varies {keys[0]}. Leave one out."
+            )
 
     def _show_accounts(self, data: Collection[Data]) -> None:
         say = self.trainer.screen.say

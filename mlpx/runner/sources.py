@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mlpx.data import Loader, Source
+from mlpx.data import Encoding, Loader, Source
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
 from mlpx.paths import as_typed
 from mlpx.spec.data import DataSpec
+from mlpx.study.files import read_json
 from mlpx.study.manifest import Data, Location, Manifest, Split
+from mlpx.study.store import Store
 
 Frames = Mapping[str, Any]
 
@@ -93,6 +96,8 @@ class Sources:
         return spec
 
     def _keep(self, data: Data, source: Source) -> None:
+        if source.digest == data.digest:
+            self._restore_encodings(data, source)
         if (source.digest, source.task, _shapes(source)) != (data.digest, data.task, data.shapes):
             named = f"data.path={data.spec.path}" if data.spec.path else f"data={data.spec.name}"
             swept = len(_targets([*self._manifest.data, source.spec]).get(data.spec.path, ())) > 1
@@ -102,6 +107,13 @@ class Sources:
                 "Old and new results must not mix: restore the data, or train again with another `out`."
             )
         self._loaded[data] = source
+
+    def _restore_encodings(self, data: Data, source: Source) -> None:
+        """All of a study's trials see the same inputs, even if a later release encodes otherwise."""
+        for split in *data.shapes, None:
+            with suppress(InputError):  # One that is absent or damaged is fitted again.
+                stored = Encoding.from_json(read_json(Store(self._study).encoding_file(data.name(split))))
+                source.restore(split, stored)
 
     def _locate(self, name: str, path: Path) -> None:
         absolute = path.resolve()

@@ -61,7 +61,8 @@ class Trainer:
     def _tasks(self, jobs: Sequence[Job], watches: Iterator[Watch]) -> Iterator[Task]:
         """A dataset lives only while its own jobs do, so memory does not grow with the folds."""
         for (data, split), sharing in groupby(jobs, lambda job: (job.data, job.split)):
-            dataset = self.sources[data].dataset(*split)
+            source = self.sources[data]
+            dataset = source.dataset(*split) if split else source.dataset_of_all()
             for job in sharing:
                 yield Task(job, dataset, next(watches))
             del dataset

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# `data.missing={price:[999]}` is held as (("price", (999.0,)),).
+OneColumn = tuple[str | int, tuple[str | float, ...]]
+
 
 @dataclass(frozen=True)
 class DataSpec:
@@ -19,7 +22,7 @@ class DataSpec:
     target: str | int | None = None
     drop: tuple[str | int, ...] | None = None
     categorical: tuple[str | int, ...] | None = None
-    missing: tuple[str | float, ...] | None = None
+    missing: tuple[str | float | OneColumn, ...] | None = None
     task: str | None = None
     val_fraction: float | None = None
     test_fraction: float | None = None
@@ -41,3 +44,4 @@ class DataSpec:
     header: bool | None = None
     decimal: str | None = None
     date_format: str | None = None
+    time: str | int | None = None

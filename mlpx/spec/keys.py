@@ -1,6 +1,6 @@
 """A configuration as flat dotted keys, the form that users type and that tables show."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -38,9 +38,20 @@ def flatten(config: Config) -> dict[str, Any]:
 
 def unflatten(values: Mapping[str, Any], case: str | None = None) -> Config:
     """The inverse of `flatten`. An absent key is None and a list becomes a tuple, so that JSON will do."""
-    frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
+    frozen = {key: _frozen(value) if isinstance(value, list) else value for key, value in values.items()}
     sections = {
         section: SECTIONS[section](**{name: frozen.get(key) for key, name in names.items()})
         for section, names in FIELDS.items()
     }
     return Config(**sections, device=values["device"], case=case)
+
+
+def _frozen(items: list[Any]) -> tuple[Any, ...]:
+    return tuple(_frozen(item) if isinstance(item, list) else item for item in items)
+
+
+def as_text(items: tuple[Any, ...], spell: Callable[[Any], str] = str) -> str:
+    """A list as a user would type it, or a list for each column as in {price:[999]}."""
+    if items and isinstance(items[0], tuple):
+        return "{" + ",".join(f"{spell(column)}:{as_text(own, spell)}" for column, own in items) + "}"
+    return f"[{','.join(map(spell, items))}]"

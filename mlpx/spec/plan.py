@@ -18,6 +18,7 @@ class Options:
     address: str | None = None
     rank_by: str | None = None
     average: str = "best"
+    refit: bool | None = None
     report: bool = True
 
 

@@ -18,6 +18,7 @@ class Design:
     rank_by: a metric, without `val_`.
     val_folds: folds cut the validation rows, and share one test part.
     independent_repeats: each repeat generates new rows, where others would split the same rows again.
+    rare_class: one class has most of the rows, so accuracy says little.
     """
 
     keys: tuple[str, ...]
@@ -25,6 +26,12 @@ class Design:
     rank_by: str
     val_folds: bool = False
     independent_repeats: bool = False
+    rare_class: bool = False
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """What ranks a data set: the first of these that it has."""
+        return self.rank_by, "balanced_accuracy" if self.rare_class else "accuracy", "rmse"
 
 
 def number_groups(frame: pd.DataFrame, keys: Sequence[str]) -> np.ndarray:

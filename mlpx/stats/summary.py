@@ -34,7 +34,7 @@ def summarise(trials: pd.DataFrame, design: Design) -> pd.DataFrame:
         units = gather_units(trials, config, scores, design)
         described = _describe(scores, config, units)
         comparable = loss_is_comparable(table, data_set)
-        metric = _choose_metrics(described, data_set, comparable, design.rank_by)
+        metric = _choose_metrics(described, data_set, comparable, design)
         merit = _merit(described, "val_{}_mean", metric)
         loss = np.where(comparable, described.get("val_loss_mean", 0.0), 0.0)
         order = np.lexsort((loss, -merit, lost, np.isnan(merit), data_set))
@@ -69,11 +69,11 @@ def _describe(scores: pd.DataFrame, config: np.ndarray, units: Units) -> dict[st
 
 
 def _choose_metrics(
-    described: dict[str, np.ndarray], data_set: np.ndarray, comparable: np.ndarray, rank_by: str
+    described: dict[str, np.ndarray], data_set: np.ndarray, comparable: np.ndarray, design: Design
 ) -> np.ndarray:
     """What ranks each configuration: `rank_by` where its data set has that score, else the task's own."""
     metric = np.full(len(data_set), None)
-    for name in "rmse", "accuracy", rank_by:
+    for name in reversed(design.metrics):
         if (mean := described.get(f"val_{name}_mean")) is not None:
             scored = np.bincount(data_set, ~np.isnan(mean))[data_set] > 0
             metric[scored & (comparable | (name != "loss"))] = name

@@ -12,6 +12,10 @@ SHAPE = {
     "where": {str: str | Number | None},
     "members": {str: Number},
     "scores": {str: Number},
+    "method?": str,
+    "rows?": range(2**63),
+    "intervals?": {str: [Number]},
+    "refitted?": {str: str},
     "classes": [str],
     "confusion?": [[range(2**63)]],
     "scatter?": {"actual": [Number], "predicted": [Number]},
@@ -37,6 +41,8 @@ def read_average(folder: Path, trials: Collection[str]) -> list[dict[str, Any]]:
 
 
 def _check_pictures(model: dict[str, Any]) -> None:
+    for ends in model.get("intervals", {}).values():
+        _check_grid("intervals", [ends], 1, 2)
     if "confusion" in model:
         _check_grid("confusion", model["confusion"], len(model["classes"]), len(model["classes"]))
     if scatter := model.get("scatter"):

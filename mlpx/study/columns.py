@@ -9,11 +9,9 @@ import pandas as pd
 
 from mlpx.data.keys import GENERATED, settle
 from mlpx.rules.combinations import SCOPES
-from mlpx.spec.keys import FIELDS
+from mlpx.spec.keys import FIELDS, as_text
 from mlpx.stats import Design
 from mlpx.study.manifest import Configuration, Entry, Manifest, distinct_values
-
-IMBALANCE = 0.8
 
 # These change how a network sees the data, not the rows that score it, so their values can be ranked.
 VIEWS_OF_DATA = ("data.encoding", "data.bins", "data.n_train")
@@ -24,17 +22,18 @@ def design_of(manifest: Manifest, ids: Iterable[str]) -> Design:
     configurations = {manifest.trials[trial_id].configuration for trial_id in ids}
     data = {configuration.data for configuration in configurations}
     keys = key_columns(configurations)
-    imbalanced = any(one.task == "classification" and one.majority_share > IMBALANCE for one in data)
-    if all(one.task == "regression" for one in data):
-        default = "rmse"
+    rare_class = any(one.has_rare_class for one in data)
+    if rare_class:  # A model may rank such a class well and still never find it the likeliest.
+        default = "roc_auc" if all(next(iter(one.shapes.values())).outputs <= 2 for one in data) else "loss"
     else:
-        default = "balanced_accuracy" if imbalanced else "accuracy"
+        default = "rmse" if all(one.task == "regression" for one in data) else "accuracy"
     return Design(
         keys=keys,
         data_keys=tuple(key for key in keys if key.split(".")[0] == "data" and key not in VIEWS_OF_DATA),
         rank_by=manifest.rank_by or default,
         val_folds=all(one.spec.val_folds for one in data),
         independent_repeats=all(one.spec.name in GENERATED for one in data),
+        rare_class=rare_class,
     )
 
 
@@ -63,7 +62,7 @@ def value_of(configuration: Configuration, key: str) -> Any:
 
 def cell(value: Any) -> Any:
     """A key's value as tables show it: a list is the text that a user would type."""
-    return f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else value
+    return as_text(value) if isinstance(value, tuple) else value
 
 
 def in_order(manifest: Manifest, ids: Iterable[str], keys: Sequence[str]) -> list[str]:

@@ -18,6 +18,7 @@ from mlpx.spec.trial import Config, Trial
 from mlpx.version import __version__
 
 PATH_KEYS = ("data.path", "data.test_path")
+IMBALANCE = 0.8  # With more of the rows in one class, the others are rare.
 NAMING_OUT = tuple(f"{key}=" for key in OUT_KEYS)
 
 Split = tuple[int, int]  # fold, repeat
@@ -44,9 +45,13 @@ class Data:
     def settings(self) -> dict[str, Any]:
         return {key: getattr(self.spec, name) for key, name in FIELDS["data"].items()}
 
-    def name(self, split: Split) -> str:
-        """A name for one split that is safe in a path."""
-        return f"{fingerprint(self.settings, self.digest)[:8].hex()}-{split[0]}-{split[1]}"
+    def name(self, split: Split | None) -> str:
+        """A name for one split, or for all the rows, that is safe in a path."""
+        return f"{fingerprint(self.settings, self.digest)[:8].hex()}-{'-'.join(map(str, split or ['all']))}"
+
+    @property
+    def has_rare_class(self) -> bool:
+        return self.task == "classification" and self.majority_share > IMBALANCE
 
 
 @dataclass(eq=False)
@@ -144,6 +149,7 @@ class Manifest:
     searched: list[str] = field(default_factory=list)
     rank_by: str | None = None
     average: str = "best"
+    refit: bool | None = None
     seconds: float = 0.0
     tables: dict[str, str] = field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from mlpx.study.files import read_json, reading, write_json
 from mlpx.study.manifest import Batch, Command, Configuration, Data, Location, Manifest, distinct_values
 from mlpx.study.schema import Number, expect
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 
 COUNT = range(2**63)
@@ -36,6 +36,7 @@ SHAPE = {
     "seconds": {"train": Number},
     "rank_by": str | None,
     "average": str,
+    "refit?": bool | None,
     "tables": {str: str},
     "commands": [{"arguments": [str], "versions": {str: str}, "hardware": {str: str}, "finished": bool}],
     "batches": [{"command": COUNT, "workers": range(1, MAX_WORKERS + 1)}],
@@ -69,12 +70,15 @@ def read_manifest(folder: Path) -> Manifest:
     stored = read_json(path)
     if not isinstance(stored, dict) or type(stored.get("format")) is not int:
         raise InputError(f"{folder} is not a study: mlpx did not write its {MANIFEST}. Give another folder.")
-    if stored["format"] != FORMAT:
+    if not 1 <= stored["format"] <= FORMAT:
         raise InputError(
-            f"{path} has format {stored['format']}, and this mlpx reads format {FORMAT}. Upgrade mlpx."
+            f"{path} has format {stored['format']}, and this mlpx reads formats 1 to {FORMAT}. Upgrade mlpx."
         )
     with reading(path):
-        return from_json(stored)
+        manifest = from_json(stored)
+    if stored["format"] == 1 and any(data.has_rare_class for data in manifest.data.values()):
+        manifest.rank_by = manifest.rank_by or "balanced_accuracy"  # The default under which it was ranked.
+    return manifest
 
 
 def to_json(manifest: Manifest) -> dict[str, Any]:
@@ -92,6 +96,7 @@ def to_json(manifest: Manifest) -> dict[str, Any]:
         "seconds": {"train": manifest.seconds},
         "rank_by": manifest.rank_by,
         "average": manifest.average,
+        "refit": manifest.refit,
         "tables": manifest.tables,
         "commands": [asdict(command) for command in manifest.commands],
         "batches": [batch._asdict() for batch in manifest.batches],
@@ -141,6 +146,7 @@ def from_json(stored: dict[str, Any]) -> Manifest:
         files={name: Location(one["relative"], one["absolute"]) for name, one in stored["files"].items()},
         rank_by=stored["rank_by"],
         average=stored["average"],
+        refit=stored.get("refit"),
         seconds=stored["seconds"]["train"],
         tables=stored["tables"],
         searched=stored["searched"],

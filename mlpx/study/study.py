@@ -110,15 +110,18 @@ class Study:
     def trial(self, trial_id: str) -> Trial:
         return self._entry(trial_id).trial
 
-    def weights(self, trial_id: str) -> Arrays | None:
+    def weights(self, trial_id: str, refitted: bool = False) -> Arrays | None:
         """A trial's weights by their names in its `state_dict`, or None if they were not kept."""
         self._entry(trial_id)
-        return read_weights(*self._weight_files[trial_id]) if trial_id in self._weight_files else None
+        name = self.average[0]["refitted"][trial_id] if refitted else trial_id
+        return read_weights(*self._weight_files[name]) if name in self._weight_files else None
 
-    def encoding(self, trial_id: str) -> Encoding:
+    def encoding(self, trial_id: str, refitted: bool = False) -> Encoding:
         """What turns raw rows into this trial's inputs."""
         entry = self._entry(trial_id)
-        path = Store(self.path).encoding_file(entry.configuration.data.name(entry.split))
+        path = Store(self.path).encoding_file(
+            entry.configuration.data.name(None if refitted else entry.split)
+        )
         stored = read_json(path)
         with reading(path):
             return Encoding.from_json(stored)

@@ -107,25 +107,6 @@ def test_rows_with_no_target_are_left_out_and_counted(tmp_path, target, gap):
     assert source.digest == in_memory(FRAME.drop([3, 8]), target=target).digest
 
 
-def test_rising_numbers_in_any_column_of_a_file_sorted_by_class_are_left_out():
-    rising = {"customer": 5000 + np.arange(60) ** 2, "patient": np.arange(60) // 2}
-    frame = sample().sort_values("label").assign(**rising)
-    assert [roles(in_memory(frame))[name] for name in rising] == ["left out"] * 2
-    assert roles(in_memory(frame, keep=["customer"]))["customer"] == "number"
-    assert roles(in_memory(sample().assign(**rising)))["customer"] == "number"
-
-
-def test_numbers_with_a_unit_are_named():
-    source = in_memory(sample().assign(mass=[f"{row % 15}.5 kg" for row in range(60)]))
-    assert "with a unit, taken as text: 'mass'" in notes(source)
-
-
-def test_the_task_that_whole_numbers_were_taken_for_is_said():
-    frame = FRAME.assign(label=[3, 4, 5, 6] * 15)
-    assert in_memory(frame).task == "classification" and "data.task=regression" in notes(in_memory(frame))
-    assert in_memory(frame, task="regression").task == "regression"
-
-
 def test_ids_and_free_text_are_left_out_of_a_sorted_file_and_named(tmp_path):
     frame = FRAME.sort_values("label").reset_index(drop=True)
     ids = {
@@ -161,17 +142,6 @@ def test_day_and_month_are_never_swapped_silently(tmp_path):
 def test_a_stray_among_dates_is_named(tmp_path):
     with pytest.raises(InputError, match=r"Row 9 .*'soon' in column 'day'"):
         read(tmp_path, changed(FRAME.assign(day=DAYS.strftime("%d/%m/%Y")), "day", 7, "soon"))
-
-
-@pytest.mark.parametrize("drop", [[], ["day"]])
-def test_rows_sorted_by_date_hold_out_the_latest(drop):
-    frame = FRAME.assign(day=DAYS)
-    assert in_memory(frame, drop=drop).rows()["test"].tolist() == list(range(48, 60))
-    assert in_memory(frame[::-1], drop=drop).rows()["test"].tolist() == list(range(12))
-    assert (
-        in_memory(frame, drop=drop, split="random").rows()["test"].tolist()
-        == in_memory(FRAME).rows()["test"].tolist()
-    )
 
 
 def test_specs_that_differ_only_after_reading_read_the_file_once(tmp_path):

@@ -43,7 +43,11 @@ def test_awkward_numbers_give_finite_and_useful_inputs(method):
         dataset, names = source.dataset(*split), source.encoding(*split).input_names
         assert dataset.shape == source.shape(*split)
         for x, _ in dataset.parts.values():
-            assert x.dtype == np.float32 and x.flags.c_contiguous and np.abs(x).max() <= 5
+            assert (
+                x.dtype == np.float32
+                and x.flags.c_contiguous
+                and np.abs(x).max() <= (10 if method == "standard" else 5)
+            )
         assert all(
             np.ptp(np.sort(dataset.parts["train"].x[:, names.index(n)])[1:-1]) > 1 for n in ("large", "wild")
         )
@@ -87,10 +91,33 @@ def test_an_odd_test_row_does_not_turn_an_id_into_an_input(ids, odd):
     assert "ticket" not in in_memory(frame).encoding().input_names + before.encoding().input_names
 
 
-def test_rare_categories_share_one_input():
-    source = in_memory(sample(3000).assign(city=[f"c{row % 500}" for row in range(3000)]))
-    assert source.shape().inputs == 2 + 64 + 1
-    assert (source.dataset().parts["test"].x[:, 2:].sum(1) == 1).all()
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_skewed_input_is_straight_across_its_training_range(sign):
+    values = sign * np.random.default_rng(0).lognormal(0, 1.5, 2000)
+    source = in_memory(sample(2000).assign(price=values))
+    x, values = source.dataset().parts["train"].x[:, 0], values[source.rows()["train"]]
+    assert np.corrcoef(x, values)[0, 1] > 0.999999 and np.abs(x).max() > 10 and x.std() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(("stores", "inputs"), [(100, 100 + 1), (1000, 64 + 1 + 1)])
+def test_every_one_of_many_categories_is_told_apart(stores, inputs):
+    rng = np.random.default_rng(0)
+    store, level = rng.permutation(5000) % stores, rng.normal(size=stores)
+    source = in_memory(
+        pd.DataFrame({"store": [f"s{n}" for n in store], "label": rng.normal(level[store], 0.1)})
+    )
+    x, y = source.dataset().parts["test"]
+    assert x.shape[1] == inputs and (x[:, :-1].sum(1) == 1).all() and np.corrcoef(x[:, -1], y)[0, 1] > 0.97
+
+
+def test_a_categorys_effect_never_knows_a_rows_own_target():
+    rng = np.random.default_rng(0)
+    store = rng.integers(0, 1000, 5000)
+    frame = pd.DataFrame(
+        {"store": [f"s{n}" for n in store], "label": rng.normal(0.4 * rng.normal(size=1000)[store])}
+    )
+    train, _, test = (np.corrcoef(x[:, -1], y)[0, 1] for x, y in in_memory(frame).dataset().parts.values())
+    assert train == pytest.approx(test, abs=0.07)
 
 
 LATER = {
@@ -174,11 +201,14 @@ def test_a_damaged_encoding_is_refused(damage):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_documented_example_applies_an_encoding(method):
     [code] = re.findall(r"^def encode.*?\n\n\n", (ROOT / "docs" / "predicting.md").read_text(), re.S | re.M)
-    frame = FRAME.assign(
-        delta=FRAME.delta.where(FRAME.index > 9),
-        price=FRAME.price.where(FRAME.index < 50, -999),
-        city=["Oslo", "Bern", "Riga", *[None] * 7, *FRAME.city[10:]],
-        day=pd.date_range("2023-01-01", periods=60, freq="7h"),
+    frame = sample(400)
+    frame = frame.assign(
+        delta=frame.delta.where(frame.index > 9) ** 5,
+        price=frame.price.where(frame.index < 350, -999),
+        city=["Oslo", "Bern", "Riga", *[None] * 7, *frame.city[10:]],
+        store=[f"s{row % 100}" for row in frame.index],
+        day=pd.date_range("2023-01-01", periods=400, freq="7h"),
+        wait=pd.to_timedelta(frame.index % 17, "min"),
     )
     source, scope = in_memory(frame, encoding=method, split="random"), {"np": np, "pd": pd}
     exec(code, scope)

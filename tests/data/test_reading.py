@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import gzip
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -53,6 +54,14 @@ FORMS = {
     "total": CLEAN + "Total,3.5,,60\n",
     "footnote": CLEAN + "\nSource: a survey\n",
     "several closing rows": CLEAN + "Average,0.1,,yes\nSumme,3.5,,60\n\nSaved on 3 May,,,\n",
+    "units with dashes": f"{HEADER}\n$,-,-,\n{BODY}",
+    "a survey's captions": f'{HEADER}\nPaid?,Change?,Where?,Again?\n"{{""Q"":1}}",Q2,Q3,Q4\n{BODY}',
+    "aligned, then a tab": FRAME.to_string(index=False).replace(" yes", "\tyes").replace(" no", "\tno"),
+    "flags": text_of(
+        FRAME.assign(price=[f"{v}{['', '', ' p', '*', ' (est)'][i % 5]}" for i, v in enumerate(FRAME.price)])
+    ),
+    "a unit in each cell": text_of(FRAME.assign(price=FRAME.price.map("{} m²".format))),
+    "exponents": text_of(FRAME.assign(price=FRAME.price.map("${:.5e}".format).str.replace("e+0", "e"))),
     "units": f"{HEADER}\nEUR,m/s,,\n{BODY}",
 }
 
@@ -65,7 +74,7 @@ def test_a_file_reads_like_the_clean_one(tmp_path, form):
 @pytest.mark.parametrize("form", ["total", "footnote", "several closing rows", "units"])
 def test_rows_that_are_not_data_are_named_and_are_not_predicted_either(tmp_path, form):
     source = read(tmp_path, FORMS[form])
-    assert "Row " in notes(source)
+    assert "left out as" in notes(source)
     assert read_inputs(tmp_path / "table.csv", source.encoding())["price"].tolist() == FRAME.price.tolist()
 
 
@@ -83,17 +92,46 @@ def test_data_is_not_taken_for_units_or_a_total(tmp_path):
     assert read(tmp_path, frame.assign(label=FRAME.label)).account["rows"] == 20
 
 
-@pytest.mark.parametrize(("city", "charset"), [("Łódź", "cp1250"), ("Москва", "cp1251"), ("北京", "gbk")])
-def test_a_guessed_charset_is_shown_by_a_word_until_it_is_named(tmp_path, city, charset):
-    content = text_of(FRAME.assign(city=[city, "Oslo"] * 30)).encode(charset)
+@pytest.mark.parametrize(
+    ("words", "charset"),
+    [
+        (["Москва", "да"], "cp1251"),
+        (["Αθήνα", "Oslo"], "cp1253"),
+        (["北京", "上海"], "gbk"),
+        (["東京", "はい"], "cp932"),
+        (["서울", "부산"], "cp949"),
+        (["£ sign", "µg"], "cp1252"),
+        (["Größe", "Conceição"], "cp1252"),
+        (["café’s", "½ or ¼"], "cp1252"),
+        (["Bogotá", "Citroën"], "cp1252"),
+    ],
+)
+def test_text_is_decoded_whatever_windows_saved_it_as(tmp_path, words, charset):
+    content = text_of(FRAME.assign(label=words * 30, city="x")).encode(charset)
+    assert set(read(tmp_path, content).classes) == set(words)
+
+
+def test_an_accent_far_down_the_file_decides_its_charset(tmp_path):
+    frame = sample(20_000).assign(city="Oslo", label=["a", "b"] * 9_999 + ["Köln"] * 2)
+    assert "Köln" in read(tmp_path, text_of(frame).encode("cp1252")).classes
+
+
+def test_a_guessed_charset_is_shown_by_a_word_until_it_is_named(tmp_path):
+    content = text_of(FRAME.assign(city=["Łódź", "Oslo"] * 30)).encode("cp1250")
     said = notes(read(tmp_path, content))
-    assert repr(city.encode(charset).decode("cp1252")) in said and "data.charset" in said
-    assert not notes(read(tmp_path, content, charset=charset))
+    assert repr("Łódź".encode("cp1250").decode("cp1252")) in said and "data.charset" in said
+    assert not notes(read(tmp_path, content, charset="cp1250"))
 
 
 def test_the_digest_follows_the_content_and_not_the_format(tmp_path):
     FRAME.to_parquet(tmp_path / "a.parquet")
     FRAME.to_excel(tmp_path / "b.xlsx", index=False, startrow=2, startcol=1)
+    FRAME.to_feather(tmp_path / "d.feather")
+    FRAME.to_json(tmp_path / "e.jsonl", orient="records", lines=True)
+    FRAME.to_json(tmp_path / "f.json", orient="records")
+    FRAME.to_csv(tmp_path / "g.csv.zip", index=False)
+    FRAME.to_csv(tmp_path / "h.tsv", sep="\t", index_label=False)  # As R writes row names.
+    FRAME.to_csv(tmp_path / "i.txt", sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)
     write(tmp_path, gzip.compress(CLEAN.encode()), "c.csv.gz")
     write(tmp_path, EUROPEAN.encode("cp1252"), "données (1).csv")
     digests = {load(spec("table", path=str(path), target="label")).digest for path in tmp_path.iterdir()}
@@ -101,12 +139,12 @@ def test_the_digest_follows_the_content_and_not_the_format(tmp_path):
     assert in_memory(FRAME.assign(price=FRAME.price + 1e-9)).digest not in digests
 
 
-def test_batches_join_up_when_the_fast_reader_stops_midway(tmp_path, monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 512)
+def test_blocks_join_up_around_uneven_rows_and_cells_of_several_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_CHARACTERS", 512)
     frame = sample(200).assign(late=[None] * 100 + [0.5, 1.5] * 50)
-    lines = frame.to_csv(index=False).splitlines()
-    lines.insert(150, "   ")
-    assert read(tmp_path, "\n".join(lines)).digest == in_memory(frame).digest
+    frame["city"] = frame.city + ',\n"old"\ntown'
+    content = frame.to_csv(index=False).replace("yes,\n", "yes\n").replace("no,1.5\n", "no,1.5,,\n   \n")
+    assert read(tmp_path, content).digest == in_memory(frame).digest
 
 
 def test_the_sheet_with_the_target_is_read_unless_another_is_named(tmp_path):
@@ -155,6 +193,37 @@ def test_a_header_is_told_from_data_with_no_numbers_in_it(tmp_path, header):
     assert source.account["rows"] == 60
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        range(1990, 1996),
+        [1850, 1900, 1950, 2000, 2010, 2015],
+        range(400, 412, 2),
+        [f"2024-0{m}" for m in range(1, 7)],
+    ],
+)
+def test_numbers_and_dates_can_name_columns(tmp_path, names):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 6)).round(2), columns=list(names))
+    source = read(tmp_path, "A title\n\n" + frame.assign(kind=["a", "b"] * 20).to_csv(index=False), target=-2)
+    assert source.account["rows"] == 40 and source.account["target"] == str(names[-1])
+
+
+def test_a_survey_of_words_alone_loses_its_second_header(tmp_path):
+    answers = np.random.default_rng(0).choice(["Agree", "Disagree"], (40, 3))
+    content = "q1,q2,label\nWas it warm?,Was it quiet?,Would you return?\n" + "\n".join(
+        map(",".join, answers)
+    )
+    assert read(tmp_path, content).classes == ("Agree", "Disagree")
+
+
+def test_a_zip_of_several_files_names_them(tmp_path):
+    with zipfile.ZipFile(tmp_path / "two.zip", "w") as archive:
+        archive.writestr("train.csv", CLEAN)
+        archive.writestr("test.csv", CLEAN)
+    with pytest.raises(InputError, match=r"2 files \(train.csv, test.csv\)"):
+        load(spec("table", path=str(tmp_path / "two.zip"), target="label"))
+
+
 def test_short_rows_are_named(tmp_path):
     source = read(tmp_path, text_of(FRAME[["label", "price", "delta"]]) + "yes,3\n")
     assert "too few cells" in notes(source) and "62" in notes(source)
@@ -167,6 +236,7 @@ def test_short_rows_are_named(tmp_path):
         (HEADER, {}, "no rows"),
         (CLEAN + "1,2,a,b,yes\n", {}, "Row 62 .* 5 cells"),
         (CLEAN.replace("yes\n", '"yes\n', 1), {}, "opens a quote"),
+        (CLEAN + '1,2,"Oslo,yes\n', {}, "Row 62 .* never closed"),
         (CLEAN, {"target": "lable"}, "Did you mean 'label'"),
         (CLEAN, {"target": 4}, "not among the 4 columns"),
         (CLEAN, {"drop": ["label"]}, "both data.target and data.drop"),

@@ -33,7 +33,8 @@ def test_members_are_capped_and_cover_the_splits_evenly(train, birds):
 
 def test_trials_that_did_not_train_are_no_members():
     trials = pd.DataFrame({"trial": list("abc"), "status": ["ok", "diverged", "ok"], "seed": range(3)})
-    assert selection.equal_shares(trials.assign(fold=0, repeat=0).itertuples()) == {"a": 0.5, "c": 0.5}
+    rows = trials.assign(fold=0, repeat=0, rows_train=50).itertuples()
+    assert selection.equal_shares(rows) == {"a": 0.5, "c": 0.5}
 
 
 def test_the_average_scores_what_predict_scores_on_the_test_rows(study, birds):
@@ -125,7 +126,7 @@ def test_every_data_set_is_scored_but_only_the_first_few_are_pictured(train, mon
     monkeypatch.setattr(averaging, "PICTURED", 1)
     study = train("data=moons", "data.seed=0,1")
     first, second = json.loads((study.path / "average.json").read_text())
-    assert first.keys() - second.keys() == {"confusion", "boundary"}
+    assert first.keys() - second.keys() == {"confusion", "boundary", "intervals"}
     assert second["scores"]["test_accuracy"] == study.trials["test_accuracy"][1]
 
 

@@ -87,7 +87,7 @@ def test_the_output_lines_up_with_an_input_that_has_rows_of_no_data(train, birds
     assert study.predict(tmp_path / "new.csv").index.tolist() == places
     for name in "out.csv", "out.xlsx":
         said = study.predict_file(tmp_path / "new.csv", tmp_path / name)
-        assert "Row 18 of new.csv is a total" in said and "3 rows blank" in said and "12 rows with" in said
+        assert "Row 18 of new.csv: left out" in said and "3 rows blank" in said and "12 rows with" in said
     in_csv = pd.read_csv(tmp_path / "out.csv", skip_blank_lines=False)["prediction"]
     in_sheet = pd.Series(
         [cell.value for cell in openpyxl.load_workbook(tmp_path / "out.xlsx").active["A"][1:]]

@@ -140,7 +140,7 @@ def test_the_limit_on_trials_counts_repeats(tmp_path, monkeypatch):
     ("overrides", "metric"),
     [
         (["data.b=0"], "accuracy"),
-        (["data.b=8"], "balanced_accuracy"),
+        (["data.b=8"], "roc_auc"),
         (["data=diabetes"], "rmse"),
         (["rank_by=loss"], "loss"),
     ],

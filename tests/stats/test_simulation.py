@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mlpx.backends.scores import score
+from mlpx.data.dataset import Dataset, Rows
+from mlpx.models import uncertainty
 from tests.stats.tables import make_trials, summary_of
 
 STUDIES = 1000
@@ -87,3 +90,32 @@ def test_two_configurations_get_the_paired_t_test():
     angles = np.arcsin(np.sqrt(scores))
     p = stats.ttest_rel(angles[:, 0], angles[:, 1], axis=1).pvalue
     assert (tied_counts(make_trials(scores)) == 1).tolist() == (p < 0.05).tolist()
+
+
+def draw_test_rows(rng, rows, share, group):
+    """Estimates and targets. `share` is the rare class's, or None for amounts; `group` rows are alike."""
+    noise = rng.normal(size=rows // group).repeat(group)
+    if share is None:
+        y = rng.normal(size=rows)
+        return (y + noise / 2)[None, :, None], y
+    y = (np.arange(rows // group) < share * rows / group).repeat(group).astype(int)
+    chance = 1 / (1 + np.exp(1.5 - 2 * y - noise))
+    return np.column_stack([1 - chance, chance])[None], y
+
+
+@pytest.mark.parametrize(("share", "group"), [(0.5, 1), (0.05, 1), (0.3, 5), (None, 1), (None, 5)])
+def test_a_models_intervals_cover_its_score_on_endless_rows(share, group):
+    def scorer(estimates, y):
+        dataset = Dataset({"train": Rows(y, y)}, () if share is None else ("a", "b"))
+        return lambda rows: {
+            f"test_{k}": v[0] for k, v in score(estimates[:, rows], y[rows], dataset).items()
+        }
+
+    rng = np.random.default_rng(0)
+    truth, covered = scorer(*draw_test_rows(rng, 200_000, share, group))(slice(None)), []
+    for _ in range(120):
+        estimates, y = draw_test_rows(rng, 400, share, group)
+        classes = np.zeros(400, int) if share is None else y
+        found = uncertainty.intervals(scorer(estimates, y), classes, np.arange(400) // group, ordered=False)
+        covered.append([found[name][0] <= value <= found[name][1] for name, value in truth.items()])
+    assert np.mean(covered, axis=0).min() > 0.9 and np.mean(covered) < 0.995

@@ -24,6 +24,10 @@ class Words(NamedTuple):
 
 def as_array(cells: Sequence[Any] | pd.Series) -> pa.Array:
     """Python's values as an array. Values of mixed types become text."""
+    if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.SparseDtype):
+        cells = pd.Series(np.asarray(cells))
+    if isinstance(cells, pd.Series) and isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
     try:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
@@ -55,6 +59,8 @@ def as_text(cells: pa.Array) -> pa.Array:
         return as_text(cells.dictionary_decode())
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False")
+    if pa.types.is_duration(cells.type):
+        return pc.binary_join_element_wise(cells.cast(pa.int64()).cast(pa.string()), cells.type.unit, " ")
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), None, cells)
         with suppress(pa.ArrowInvalid):  # Long whole numbers keep their digits, and get no exponent.
@@ -74,6 +80,17 @@ def as_words(encoded: Iterable[pa.DictionaryArray]) -> Words:
     """One column from its dictionary-encoded batches."""
     whole = pa.chunked_array(encoded).unify_dictionaries().combine_chunks()
     return Words(whole.indices.to_numpy(), whole.dictionary)
+
+
+def words_of(cells: pa.Array | np.ndarray) -> Words:
+    """A whole column, or numbers that turn out to be dates or codes, as words."""
+    return as_words(
+        [trimmed(pa.array(cells) if isinstance(cells, np.ndarray) else cells).dictionary_encode()]
+    )
+
+
+def unequal(texts: pa.Array, text: str) -> np.ndarray:
+    return mask(pc.not_equal(texts, text))
 
 
 def mask(flags: pa.Array) -> np.ndarray:

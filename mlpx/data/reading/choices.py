@@ -1,6 +1,6 @@
 """The columns that the `data.*` keys name, found in a table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -12,19 +12,28 @@ from mlpx.spec.data import DataSpec
 
 @dataclass(frozen=True)
 class Choices:
-    """Column names by the key that chose them. `swept` are the other targets of a sweep."""
+    """Column names by the key that chose them. `swept` are the other targets of a sweep.
+
+    `missing` are the words of `data.missing` for every column, and `missing_in` those for one.
+    """
 
     target: str
     group: str | None
+    time: str | None
     drop: list[str]
     keep: list[str]
     categorical: list[str]
     numeric: list[str]
     swept: list[str]
+    index: Collection[str]
+    missing: set[str]
+    missing_in: dict[str, set[str]]
+    insisted: set[str]  # Columns that are inputs whatever they look like.
 
     def left_out(self) -> dict[str, str]:
         """The columns that are not inputs by the user's choice, each with its reason."""
-        reasons = dict.fromkeys(self.swept, "another target of the sweep")
+        reasons = {name: "the frame's index" for name in self.index if name not in self.insisted}
+        reasons |= dict.fromkeys(self.swept, "another target of the sweep")
         reasons |= dict.fromkeys(self.drop, "data.drop")
         if self.group is not None and self.group not in self.keep:
             reasons[self.group] = "data.group"
@@ -48,6 +57,7 @@ def choose(spec: DataSpec, grid: Grid, exclude: Sequence[str | int], blank: Coll
     lists = {key: [find(key, column) for column in getattr(spec, key) or ()] for key in keys}
     target = find("target", "" if spec.target is None else spec.target)
     group = None if spec.group is None else find("group", spec.group)
+    time = None if spec.time is None else find("time", spec.time)
     clashing = {"target": [target], "group": [] if group is None else [group], **lists}
     allowed = {"target": ("keep", "numeric", "categorical"), "group": keys, "keep": keys}
     if spec.task == "regression":
@@ -57,21 +67,46 @@ def choose(spec: DataSpec, grid: Grid, exclude: Sequence[str | int], blank: Coll
     for first, second in combinations(clashing, 2):
         if second not in allowed.get(first, ()) and (both := set(clashing[first]) & set(clashing[second])):
             raise InputError(f"Column {min(both)!r} is in both data.{first} and data.{second}. Choose one.")
-    swept = [name for column in exclude if (name := _look_up(column, grid.names))]
-    return Choices(target, group, **lists, swept=swept)
+    if time is not None and time in (target, group, *lists["categorical"]):
+        raise InputError(
+            f"data.time={time!r} cannot also be the target, the group or categorical. Choose one."
+        )
+    swept = [name for column in exclude if (name := _look_up(column, grid))]
+    missing = _words(one for one in spec.missing or () if not isinstance(one, tuple))
+    missing_in = {
+        find("missing", one[0]): _words(one[1]) for one in spec.missing or () if isinstance(one, tuple)
+    }
+    insisted = {*lists["keep"], *lists["categorical"], *lists["numeric"]}
+    as_asked = {*lists["numeric"], time, *[target] * (spec.task == "regression")}
+    lists["categorical"] += [name for name in grid.categorical if name not in as_asked]
+    return Choices(
+        target,
+        group,
+        time,
+        **lists,
+        swept=swept,
+        index=grid.index,
+        missing=missing,
+        missing_in=missing_in,
+        insisted=insisted,
+    )
 
 
-def _look_up(column: str | int, names: list[str]) -> str | None:
+def _words(values: Iterable[object]) -> set[str]:
+    return {clean(value).lower() for value in values}
+
+
+def _look_up(column: str | int, grid: Grid) -> str | None:
     """A column by position, by name, or by name in another case."""
-    if isinstance(column, int) and -len(names) <= column < len(names):
-        return names[column]
+    if isinstance(column, int) and -len(grid.own_names) <= column < len(grid.own_names):
+        return grid.own_names[column]
     name = clean(column)
-    alike = [other for other in names if other.casefold() == name.casefold()]
+    alike = [other for other in grid.names if other.casefold() == name.casefold()]
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
 def _find(key: str, column: str | int, grid: Grid) -> str:
-    if name := _look_up(column, grid.names):
+    if name := _look_up(column, grid):
         return name
     raise InputError(
         f"data.{key}={column!r} is not among the {len(grid.names):,} columns of {grid.label}. "

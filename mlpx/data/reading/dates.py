@@ -1,4 +1,4 @@
-"""Dates and times, as days since 1970. Day and month are told apart by the column, never by habit."""
+"""Dates as days since 1970, and durations as seconds. The column tells day from month, never habit."""
 
 import re
 from collections.abc import Collection
@@ -6,39 +6,120 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mlpx.data.reading.cells import matches
 from mlpx.data.reading.numbers import MISSING_WORDS, among
 from mlpx.errors import InputError
 
-ISO = "ISO8601"
+ISO, COMPACT = "ISO8601", "%Y%m%d"
 SAMPLE = 50
-DATE_LIKE = r"(\d{4}-\d\d|\d+[-/.]\d+[-/.]\d+|\d+:\d\d|\d+[ -][a-z]{3,9}[ -]\d+|[a-z]{3,9} \d+,? \d{4}).*"
+YEAR = 365.2425  # In days.
+LATEST_SHORT_YEAR = 2040  # Years of two digits are put in the latest century that does not pass this.
+
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DATE_LIKE = (
+    rf"(\d{{4}}-\d\d|\d+[-/.]\d+[-/.]\d+|\d+:\d\d|\d+[ -]?{MONTH}[ -]?\d+|{MONTH}[ -]\d+).*"
+    rf"|\d\d?/\d{{4}}|\d{{4}}[ -]?(q[1-4]|{MONTH})"
+)
 NUMERIC = [
     mark.join(order) for mark in "/-." for y in ("%Y", "%y") for order in (("%d", "%m", y), ("%m", "%d", y))
 ]
 NAMED = [
     form.replace("%b", month) for month in ("%b", "%B") for form in ("%d %b %Y", "%b %d, %Y", "%b %d %Y")
 ]
-DAYS = [*NUMERIC, *NAMED, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y"]
+DAYS = [*NUMERIC, *NAMED, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"]
+MONTHS = ["%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%m/%Y", "%Y %b"]
 TIMES = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
-FORMATS = [ISO, *DAYS, *(f"{day} {time}" for day in DAYS for time in TIMES), *TIMES, "%H.%M.%S"]
+FORMATS = [ISO, *DAYS, *MONTHS, *(f"{day} {time}" for day in DAYS for time in TIMES), *TIMES, "%H.%M.%S"]
+
+TIME_UNIT = r"(weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[mun]s|h)"
+CLOCK = r"\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
+DURATION = (
+    rf"-?(\d+(\.\d+)?( ?{TIME_UNIT}| [ds]),? ?)+(\d+ ?m ?)?(\d+ ?s)?(\+?{CLOCK})?|p(\d+d)?t[\d.hms]+|{CLOCK}"
+)
+TIME_OF_DAY = r"([01]?\d|2[0-3]):.*"
 
 
 def to_days(texts: pa.Array, form: str) -> np.ndarray:
     """Days since 1970 in UTC, and NaN for a text that is not in this format."""
+    return _days(_moments(texts, form))
+
+
+def read_dates(name: str, texts: pa.Array, form: str, last_year: int | None) -> np.ndarray:
+    """As `to_days`.
+
+    Years of two digits fall in the century up to `last_year`, or else as close together as they can.
+    """
+    moments = _moments(texts, form)
+    if "%y" in form and moments.notna().any():
+        years = moments.dt.year
+        last_year = last_year or _last_year(name, years.dropna().to_numpy(int))
+        shifts = (last_year - years) // 100 * 100
+        for shift in set(shifts.dropna()) - {0}:
+            moments[shifts == shift] += pd.DateOffset(years=int(shift))
+    return _days(moments)
+
+
+def _last_year(name: str, years: np.ndarray) -> int:
+    """The year before the longest stretch of a century that has no dates."""
+    short = np.unique(years % 100)
+    gaps = np.diff(short, append=short[0] + 100)
+    if gaps.max() <= 2:
+        raise InputError(
+            f"Column {name!r} has two-digit years from all over a century, so their order cannot be told. "
+            "Write the years in full, or leave the column out with data.drop."
+        )
+    return LATEST_SHORT_YEAR - (LATEST_SHORT_YEAR - int(short[gaps.argmax()])) % 100
+
+
+def _moments(texts: pa.Array, form: str) -> pd.Series:
+    if form == ISO and matches(texts[:SAMPLE], r"\d{4}[ -]?q\d").any():
+        for quarter, month in enumerate(("01", "04", "07", "10"), 1):
+            texts = pc.replace_substring_regex(texts, f"[ -]?[Qq]{quarter}$", f"-{month}")
     try:
-        moments = pd.to_datetime(texts.to_pandas(), format=form, errors="coerce", utc=True)
+        return pd.to_datetime(texts.to_pandas(), format=form, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise InputError(
             f"data.date_format={form!r} is no format: {error}. Write it like %d/%m/%Y."
         ) from error
+
+
+def _days(moments: pd.Series) -> np.ndarray:
     since = moments.dt.tz_localize(None).to_numpy("datetime64[us]") - np.datetime64(0, "D")
     return since / np.timedelta64(1, "D")
 
 
+def to_seconds(texts: pa.Array) -> np.ndarray:
+    """Durations such as 90 min, 1 days 02:00:00 or 36:15, and NaN for any other text."""
+    texts = pc.if_else(matches(texts, DURATION), pc.utf8_lower(texts), None)
+    for written, known in (
+        (r"(hr|min|sec)s", r"\1"),
+        ("weeks?", "W"),
+        (r" d\b", " days"),
+        (r"^(\d+:\d\d)$", r"\1:00"),
+    ):
+        texts = pc.replace_substring_regex(texts, written, known)
+    texts = pc.if_else(pc.starts_with(texts, "p"), pc.utf8_upper(texts), texts)
+    return pd.to_timedelta(texts.to_pandas(), errors="coerce").dt.total_seconds().to_numpy()
+
+
 def present(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
     return ~among(texts, MISSING_WORDS | set(missing))
+
+
+def are_durations(texts: pa.Array) -> bool:
+    """Whether all these texts are lengths of time, and not merely times of day."""
+    return bool(len(texts) and matches(texts, DURATION).all() and not matches(texts, TIME_OF_DAY).all())
+
+
+def are_compact_dates(values: np.ndarray) -> bool:
+    """Whether nearly all of these numbers are dates such as 20240131."""
+    sample = values[:: 1 + len(values) // 1000]
+    sample = sample[~np.isnan(sample)]
+    year, month, day = sample // 10_000, sample // 100 % 100, sample % 100
+    valid = (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & np.isin(day, np.arange(1, 32))
+    return bool(len(np.unique(sample[valid])) > 2 and valid.mean() >= 0.95)
 
 
 def fitting_formats(texts: pa.Array, preferred: str | None) -> list[str]:
@@ -57,9 +138,7 @@ def fitting_formats(texts: pa.Array, preferred: str | None) -> list[str]:
 
 def choose_format(name: str, texts: pa.Array, preferred: str | None) -> str:
     """The format that reads most of a column's distinct texts. Two that disagree are the user's to settle."""
-    readings = {
-        form: to_days(texts, form) for form in fitting_formats(texts, preferred) or [preferred or ISO]
-    }
+    readings = {form: to_days(texts, form) for form in fitting_formats(texts, preferred) or [ISO]}
     counts = {form: np.isfinite(days).sum() for form, days in readings.items()}
     best, *rivals = (form for form, count in counts.items() if count == max(counts.values()))
     for rival in rivals:
@@ -68,4 +147,4 @@ def choose_format(name: str, texts: pa.Array, preferred: str | None) -> str:
                 f"Column {name!r} holds {texts[int(differ[0])].as_py()!r}, which can be read in two ways. "
                 f"Train with data.date_format='{best}' or data.date_format='{rival}', or write 2024-01-31."
             )
-    return best
+    return best if counts[best] else preferred or best

@@ -1,30 +1,40 @@
-"""Any table (text, a workbook, Parquet or a DataFrame) as named columns that arrive in batches."""
+"""Any table, in a file or in memory, as named columns that arrive in batches."""
 
 import codecs
-import csv
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
-from itertools import islice
-from pathlib import Path
+import json
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
-from python_calamine import CalamineError, CalamineWorkbook
+from pyarrow import feather, parquet
+from python_calamine import CalamineError
 
+from mlpx.data.account import listed
 from mlpx.data.keys import SEPARATORS
-from mlpx.data.limits import MAX_WORKBOOK_BYTES, check_size
-from mlpx.data.reading.cells import as_array, as_text, cell_text, is_number
-from mlpx.data.reading.header import clean, find_start, unique_names, usual_width
-from mlpx.data.reading.text import HEAD_ROWS, Text, find_charset, find_separator
-from mlpx.errors import InputError, suggest
+from mlpx.data.limits import MAX_UNZIPPED_BYTES, check_size
+from mlpx.data.reading import frames, workbook
+from mlpx.data.reading.cells import as_array, as_text, cell_text, is_number, trimmed, unequal
+from mlpx.data.reading.header import HEAD_ROWS, Start, find_start, unique_names, usual_width
+from mlpx.data.reading.text import UNICODE, Block, Text, find_charset, find_separator
+from mlpx.errors import InputError
 
 BATCH_CELLS = 400_000
-PARQUET, ZIP, OLD_EXCEL = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # The first bytes of such files.
+PARQUET, FEATHER, ZIP, OLD_EXCEL = (
+    b"PAR1",
+    b"ARROW1",
+    b"PK\x03\x04",
+    b"\xd0\xcf\x11\xe0",
+)  # Files' first bytes.
+WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 
 class Batch(NamedTuple):
@@ -54,170 +64,250 @@ class Layout:
 
 @dataclass(frozen=True)
 class Grid:
-    """An open table. `form` says what it was taken for. A DataFrame or Parquet has no `text` or `sheet`."""
+    """An open table. `form` says what it was taken for, and `notes` what was doubtful.
+
+    Of its `names`, `categorical` are typed as categories, `uncalculated` hold formulas with no value, and
+    `index`, which come last, are a DataFrame's index.
+    """
 
     label: str
     form: str
     names: list[str]
     header: bool
     batches: Iterator[Batch]
+    first_row: int = 1
     text: Text | None = None
     sheet: str | None = None
-    first_row: int = 1
-    short_rows: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    categorical: Collection[str] = ()
+    uncalculated: Collection[str] = ()
+    index: Collection[str] = ()
 
     @property
     def separator(self) -> str | None:
         return self.text.separator if self.text else None
 
+    @property
+    def laid_out(self) -> bool:
+        """Whether people may have put titles, blank rows and remarks around the data."""
+        return bool(self.text or self.sheet)
+
+    @property
+    def own_names(self) -> list[str]:
+        return self.names[: len(self.names) - len(self.index)]
+
 
 @contextmanager
 def open_grid(given: Any, layout: Layout) -> Iterator[Grid]:
-    """Open a Path, a DataFrame or an array. Whatever goes wrong in reading it becomes an InputError."""
+    """Open a Path, a frame or an array. Whatever goes wrong in reading it becomes an InputError."""
     label = given.name if isinstance(given, Path) else "the data"
     try:
-        grid = _open_file(given, layout) if isinstance(given, Path) else _open_frame(given, label)
-        check_size(label, 0, len(grid.names))
-        yield grid
+        with ExitStack() as stack:
+            if isinstance(given, Path):
+                grid = _open_file(_unzipped(given, stack), layout)
+            else:
+                grid = _open_frame(frames.as_frame(given), label, "a DataFrame")
+            check_size(label, 0, len(grid.names))
+            yield grid
     except UnicodeError as error:
         raise InputError(f"Cannot read {label}: {error}. Name its encoding with data.charset.") from error
-    except (OSError, csv.Error, pa.ArrowException, CalamineError, BadZipFile) as error:
+    except (OSError, pa.ArrowException, CalamineError, BadZipFile) as error:
         raise InputError(f"Cannot read {label}: {error}. Save it again as CSV, xlsx or Parquet.") from error
 
 
-def _open_file(path: Path, layout: Layout) -> Grid:
+def _starts_with(path: Path, *marks: bytes) -> bool:
     with path.open("rb") as file:
-        magic = file.read(4)
-    if magic == PARQUET:
+        return file.read(8).startswith(marks)
+
+
+def _unzipped(path: Path, stack: ExitStack) -> Path:
+    """The one file in a zip, in a temporary folder. Any other file, a workbook included, is left as it is."""
+    if not _starts_with(path, ZIP):
+        return path
+    with ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
+            raise InputError(
+                f"{path} unzips to over {MAX_UNZIPPED_BYTES >> 20:,} MB, the limit. Use plain CSV."
+            )
+        if WORKBOOK_PARTS.intersection(archive.namelist()):
+            return path
+        files = [
+            one for one in archive.namelist() if not one.endswith("/") and PurePosixPath(one).name[0] != "."
+        ]
+        if len(files) != 1:
+            raise InputError(
+                f"{path} holds {len(files)} files ({listed(files)}). Unzip it, and name the table."
+            )
+        copy = Path(
+            stack.enter_context(TemporaryDirectory()), PurePosixPath(files[0].replace("\\", "/")).name
+        )
+        try:
+            with archive.open(files[0]) as packed, copy.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+        except RuntimeError as error:  # A password, or an unknown compression.
+            raise BadZipFile(error) from error
+    return copy
+
+
+def _open_file(path: Path, layout: Layout) -> Grid:
+    if _starts_with(path, PARQUET):
         return _open_parquet(path)
-    return _open_workbook(path, layout) if magic in (ZIP, OLD_EXCEL) else _open_text(path, layout)
+    if _starts_with(path, FEATHER):
+        table = feather.read_table(path)
+        blocks = (batch.columns for batch in table.to_batches(_batch_rows(table.num_columns)))
+        return _typed_grid(path.name, "Feather", table.schema, blocks)
+    if _starts_with(path, ZIP, OLD_EXCEL):
+        return _open_workbook(path, layout)
+    if JSON_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
+        return _open_json(path)
+    return _open_text(path, layout)
 
 
-def _open_frame(given: Any, label: str) -> Grid:
-    if not isinstance(given, pd.DataFrame) and len(shape := _shape(given)) != 2:
-        raise InputError(f"A table must be rows by columns, but this one has the shape {shape}.")
-    frame = pd.DataFrame(given)
-    columns = [as_array(column) for _, column in frame.items()]
-    header = list(frame.columns) != list(range(len(columns)))
-    return Grid(label, "a DataFrame", unique_names(list(frame)), header, _numbered([columns], 1))
-
-
-def _shape(given: Any) -> tuple[int, ...]:
-    return given.shape if isinstance(given, np.ndarray) else np.array(given, object).shape
+def _open_frame(frame: pd.DataFrame, label: str, form: str) -> Grid:
+    index = frames.index_columns(frame)
+    columns = [as_array(column) for _, column in (*frame.items(), *index.items())]
+    names = unique_names([*frame, *index])
+    return Grid(
+        label,
+        form,
+        names,
+        header=list(frame.columns) != list(range(frame.shape[1])),
+        batches=_numbered([columns], 1),
+        categorical=_dictionaries(names, [cells.type for cells in columns]),
+        index=names[frame.shape[1] :],
+    )
 
 
 def _open_parquet(path: Path) -> Grid:
     def blocks() -> Iterator[list[pa.Array]]:
         with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
-            yield from (batch.columns for batch in file.iter_batches(_batch_rows(len(names))))
+            yield from (batch.columns for batch in file.iter_batches(_batch_rows(len(schema))))
 
-    names = unique_names(parquet.read_schema(path).names)
-    check_size(str(path), parquet.read_metadata(path).num_rows, len(names))
-    return Grid(path.name, "Parquet", names, True, _numbered(blocks(), 1))
+    schema = parquet.read_schema(path)
+    check_size(str(path), parquet.read_metadata(path).num_rows, len(schema))
+    return _typed_grid(path.name, "Parquet", schema, blocks())
 
 
-def _open_text(path: Path, layout: Layout) -> Grid:
+def _typed_grid(label: str, form: str, schema: pa.Schema, blocks: Iterable[list[pa.Array]]) -> Grid:
+    names = unique_names(schema.names)
+    # Parquet stores a pandas category of numbers as plain numbers, and says what they were beside them.
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    noted = [column["name"] for column in described if column["pandas_type"] == "categorical"]
+    categorical = [name for name in names if name in noted] + _dictionaries(names, schema.types)
+    return Grid(label, form, names, True, _numbered(blocks, 1), categorical=categorical)
+
+
+def _dictionaries(names: Sequence[str], types: Sequence[pa.DataType]) -> list[str]:
+    return [name for name, kind in zip(names, types, strict=True) if pa.types.is_dictionary(kind)]
+
+
+def _open_json(path: Path) -> Grid:
+    """A record on each line, or one list of records."""
+    with pa.input_stream(path) as file:
+        text = file.read().decode("utf-8-sig").strip()
     try:
-        charset, word = (
-            (layout.charset, None) if layout.charset else find_charset(path, layout.likely_charset)
+        records = (
+            json.loads(text)
+            if text.startswith("[")
+            else [json.loads(line) for line in text.split("\n") if line.strip()]
         )
-        charset = codecs.lookup(charset).name.replace("-", "_")
-        "".encode(charset)
-    except LookupError as error:
-        raise InputError(f"data.charset: {error}. Try utf-8, cp1250 or shift_jis.") from error
-    mark = layout.separator or find_separator(path, charset, layout.skip_rows or 0, layout.likely_separator)
-    text = Text(path, charset, SEPARATORS.get(mark, mark), word)
-    name = {mark: name for name, mark in SEPARATORS.items()}.get(text.separator[0], repr(text.separator))
-    return _lay_out(path.name, f"{name}-separated {charset.replace('_', '-')}", text.rows, layout, text)
+        frame = pd.DataFrame([dict(record.items()) for record in records], dtype=object)
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"Cannot read {path.name}: {error}. It needs a JSON object on each line.") from error
+    return _open_frame(frame, path.name, "JSON records")
 
 
 def _open_workbook(path: Path, layout: Layout) -> Grid:
-    if is_zipfile(path):
-        with ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(
-                    f"{path} unzips to over {MAX_WORKBOOK_BYTES >> 20:,} MB, the limit. Use CSV."
-                )
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        sheet = _choose_sheet(book, layout)
-        rows = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
-        others = f" of {len(book.sheet_names)} (data.sheet)" if len(book.sheet_names) > 1 else ""
-    return replace(_lay_out(path.name, f"sheet {sheet!r}{others}", lambda: iter(rows), layout), sheet=sheet)
+    sheet, count, rows = workbook.read_sheet(path, layout.sheet, layout.known, layout.likely_sheet)
+    skip = layout.skip_rows or 0
+    start = _start(path.name, [list(map(cell_text, row)) for row in rows[skip : skip + HEAD_ROWS]], layout)
+    step = _batch_rows(len(start.names))
+    blocks = (
+        [
+            as_array([None if cell == "" else cell for cell in cells])
+            for cells in zip(*rows[top : top + step], strict=True)
+        ]
+        for top in range(start.body, len(rows), step)
+    )
+    return Grid(
+        path.name,
+        f"sheet {sheet!r}" + f" of {count} (data.sheet)" * (count > 1) + start.words,
+        start.names,
+        start.header,
+        _numbered(blocks, start.body + 1),
+        start.body + 1,
+        sheet=sheet,
+        uncalculated=[start.names[position] for position in workbook.uncalculated(path, sheet, rows)],
+    )
 
 
-def _choose_sheet(book: CalamineWorkbook, layout: Layout) -> str:
-    """The sheet asked for; or else the first of those with the most known names, or the longest."""
-    names = book.sheet_names
-    if layout.sheet is not None:
-        by_position = {str(position): name for position, name in enumerate(names)}
-        if not (sheet := (by_position | {name: name for name in names}).get(str(layout.sheet))):
-            raise InputError(
-                f"data.sheet={layout.sheet!r} is not in the workbook. {suggest(layout.sheet, names)}"
+def _open_text(path: Path, layout: Layout) -> Grid:
+    notes, skip = [], layout.skip_rows or 0
+    if layout.charset:
+        charset = _charset_name(layout.charset)
+    else:
+        charset, word = find_charset(path, layout.likely_charset and _charset_name(layout.likely_charset))
+        if charset not in UNICODE and not layout.likely_charset:
+            notes.append(
+                f"{path.name} is not UTF-8, and was read as {charset}. If {word!r} is garbled, "
+                "save the file as UTF-8, or train with its encoding as in data.charset=cp1250."
             )
-        return sheet
+    mark = layout.separator or find_separator(path, charset, skip, layout.likely_separator)
+    text = Text(path, charset, SEPARATORS.get(mark, mark))
+    head = text.head(skip)
+    start = _start(path.name, head, layout, text.aligned)
+    name = {mark: name for name, mark in SEPARATORS.items()}.get(text.separator[0], repr(text.separator))
 
-    def promise(name: str) -> tuple[int, bool, int]:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-        head = sheet.to_python(nrows=HEAD_ROWS)
-        hits = max((len({clean(cell) for cell in row} & set(layout.known)) for row in head), default=0)
-        return hits, name == layout.likely_sheet, min(sheet.height, HEAD_ROWS)
+    def batches() -> Iterator[Batch]:
+        done, short = 0, []
+        for block in text.blocks(max(len(start.names), usual_width(head))):
+            rows = np.arange(done + 1, (done := done + len(block.widths)) + 1)
+            short += _check_widths(block, rows, grid)
+            yield Batch(rows, block.columns[: len(start.names)]).where(rows > start.body)
+        if short:
+            notes.append(
+                "Rows with too few cells, whose last columns were taken as missing: "
+                f"{listed(map(str, short))}."
+            )
 
-    return names[0] if len(names) == 1 else max(names, key=promise)
-
-
-def _lay_out(
-    label: str,
-    form: str,
-    rows: Callable[[], Iterator[Sequence[Any]]],
-    layout: Layout,
-    text: Text | None = None,
-) -> Grid:
-    """Find the table among rows that people laid out."""
-    skip, aligned = layout.skip_rows or 0, bool(text and text.aligned)
-    head = [[cell_text(cell).strip() for cell in row] for row in islice(rows(), skip, skip + HEAD_ROWS)]
-    if not any(map(any, head)):
-        raise InputError(f"{label} is empty" + (f" below data.skip_rows={skip}." if skip else "."))
-    start, header = find_start(head, layout.known if layout.header is not False else (), aligned)
-    if layout.skip_rows is not None:
-        first = next(index for index, row in enumerate(head) if any(row))
-        start, header = first, header or start > first
-    header = header if layout.header is None else layout.header
-    names = unique_names(head[start] if header else [""] * usual_width(head[start:]))
-    form += ", with a header" if header else ", no header"
-    form += f", from row {skip + start + 1}" if skip + start else ""
-    start += skip + header
-
-    def blocks() -> Iterator[list[pa.Array]]:
-        done = start
-        if text and text.suits_arrow(start):
-            with suppress(pa.ArrowInvalid):  # At an irregular row the slower reader below takes over.
-                for columns in text.blocks(start, len(names)):
-                    done += len(columns[0])
-                    yield columns
-                return
-        rest = (_fit(row, number, grid) for number, row in islice(enumerate(rows(), 1), done, None))
-        while block := list(islice(rest, _batch_rows(len(names)))):
-            yield [as_array(cells) for cells in zip(*block, strict=True)]
-
-    grid = Grid(label, form, names, header, _numbered(blocks(), start + 1), text, first_row=start + 1)
+    form = f"{name}-separated {charset}{start.words}"
+    grid = Grid(path.name, form, start.names, start.header, batches(), start.body + 1, text, notes=notes)
     return grid
 
 
-def _fit(row: Sequence[Any], number: int, grid: Grid) -> list[Any]:
-    """A row with a cell for each column, and None for a blank."""
-    cells, width = [None if cell == "" else cell for cell in row], len(grid.names)
-    if len(cells) != width:
-        short = len(cells) < width and len(cells) - cells.count(None) > 1
-        if any(cell and cell.strip() for cell in cells[width:]) or (
-            short and grid.text and grid.text.aligned
-        ):
-            raise InputError(
-                f"Row {number} of {grid.label} has {len(cells)} cells, but the table has {width} columns "
-                f"({grid.form}). Mend the row, quoting any cell that holds the separator, "
-                "or set data.separator or data.skip_rows."
-            )
-        grid.short_rows.extend([number] * short)
-    return cells[:width] + [None] * (width - len(cells))
+def _charset_name(charset: str) -> str:
+    try:
+        "".encode(charset)
+        return codecs.lookup(charset).name
+    except LookupError as error:
+        raise InputError(f"data.charset: {error}. Try utf-8, cp1250 or shift_jis.") from error
+
+
+def _start(label: str, head: list[list[str]], layout: Layout, aligned: bool = False) -> Start:
+    head = [[cell.strip() for cell in row] for row in head]
+    if not any(map(any, head)):
+        raise InputError(
+            f"{label} is empty" + (f" below data.skip_rows={layout.skip_rows}." if layout.skip_rows else ".")
+        )
+    return find_start(head, layout.known, aligned, layout.skip_rows, layout.header)
+
+
+def _check_widths(block: Block, rows: np.ndarray, grid: Grid) -> list[int]:
+    """Refuse a row with too many cells. Gives those with too few, unless they are lone remarks."""
+    width = len(grid.names)
+    uneven = np.flatnonzero((block.widths != width) & (rows >= grid.first_row))
+    if not len(uneven):
+        return []
+    filled = np.array([unequal(trimmed(cells.take(uneven)), "") for cells in block.columns])
+    short = (block.widths[uneven] < width) & (filled.sum(axis=0) > 1)
+    # Among aligned cells there is no telling which one a short row lacks.
+    if (wrong := uneven[filled[width:].any(axis=0) | (short & bool(grid.text and grid.text.aligned))]).size:
+        raise InputError(
+            f"Row {rows[wrong[0]]} of {grid.label} has {block.widths[wrong[0]]} cells, but the table has "
+            f"{width} columns ({grid.form}). Mend the row, quoting any cell that holds the separator, "
+            "or set data.separator or data.skip_rows."
+        )
+    return rows[uneven[short]].tolist()
 
 
 def _batch_rows(width: int) -> int:

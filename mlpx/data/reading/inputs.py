@@ -1,150 +1,180 @@
-"""Choose a training table's inputs, and say what became of each column."""
+"""Parse a training table's columns, choose the inputs among them, and say what became of each."""
 
 from collections import Counter, defaultdict
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mlpx.data.account import Account, counted, listed
-from mlpx.data.features import MAX_LEVELS, Labels, far_value
-from mlpx.data.reading import roles
-from mlpx.data.reading.cells import Words
+from mlpx.data.features import Labels, far_value
+from mlpx.data.reading import dates, leaks, order, roles
+from mlpx.data.reading.cells import words_of
 from mlpx.data.reading.choices import Choices
-from mlpx.data.reading.columns import Gathered, Parser
-from mlpx.data.reading.further import Inputs
+from mlpx.data.reading.columns import Gathered
 from mlpx.data.reading.labels import as_labels, merged, spellings
+from mlpx.data.reading.parser import Parser
 from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
 
-ID_REASON = "an id, an index or free text; data.keep uses it"
+CONSTANT = "empty or constant"
+IDENTIFIER = "an id, an index or free text; data.keep uses it"
+KIND_WORDS = {"number": "numeric", "category": "categorical", "date": "date", "duration": "duration"}
 
 # Notes, each of which lists the columns that it concerns.
 COPY = "Nearly a copy of the target: {}. Use data.drop for what is not known in advance."
 FAR = "Far-out values, kept out of the scaling and marked by an input of their own: {}."
 MIXED = "Numbers mixed with words, taken as categories: {}. For numbers use data.numeric."
-UNIT = "Numbers with a unit, taken as text: {}. To use them as numbers, remove the unit from the cells."
 SPELT = "Spellings taken as one category: {}. To keep upper and lower case apart set data.ignore_case=false."
 
 
 @dataclass
-class Found:
-    """The inputs and their kinds, and the direction of each date column that the rows are sorted by."""
+class Typed:
+    """Parsed columns, with the kind of each: "number", "category", "date" or "duration"."""
 
-    columns: Inputs = field(default_factory=dict)
+    columns: dict[str, np.ndarray | Labels] = field(default_factory=dict)
     kinds: dict[str, str] = field(default_factory=dict)
     date_formats: dict[str, str] = field(default_factory=dict)
-    sorted_by: dict[str, int] = field(default_factory=dict)
+
+    def of_kind(self, kind: str) -> dict[str, np.ndarray]:
+        """The columns of any kind but categories."""
+        return {
+            name: one
+            for name, one in self.columns.items()
+            if self.kinds[name] == kind and not isinstance(one, Labels)
+        }
+
+    def without(self, names: Mapping[str, str]) -> "Typed":
+        return Typed(
+            *({key: value for key, value in part.items() if key not in names} for part in vars(self).values())
+        )
 
 
-@dataclass
+@dataclass(frozen=True)
 class InputFinder:
-    """Goes through the gathered columns once, filling `found` and the `account`."""
+    """Decides about the gathered columns of a training table."""
 
     spec: DataSpec
     chosen: Choices
     gathered: Gathered
     parser: Parser
-    account: Account
-    found: Found = field(default_factory=Found)
-    _remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
-    def find(self, names: list[str], y: np.ndarray, classes: int) -> Found:
-        left_out = self.chosen.left_out()
+    def parse(self, names: list[str]) -> Typed:
+        """Every gathered column.
+
+        One that is left out may still order or group the rows, so it is tried too.
+        """
+        typed, optional = Typed(), self.chosen.left_out().keys() - {self.chosen.time}
         for name in names:
-            if name == self.chosen.target:
-                role, note = "target", ""
-            elif name in left_out:
-                role, note = "left out", left_out[name]
-                self._check_order(name)
-            else:
-                role, note = self._consider(name, name == names[0], y, classes)
-            self.account.columns.append({"name": name, "role": role, "note": note})
-        for name, column in self.found.columns.items():
-            if roles.copies_target(column, y, classes):
-                self._remarks[COPY].append(repr(name))
-        self._sum_up()
-        return self.found
-
-    def _consider(self, name: str, first: bool, y: np.ndarray, classes: int) -> tuple[str, str]:
-        """Take a column as an input if it is fit to be one. Gives its role and a note."""
-        kind, column = self._parse(name)
-        if roles.is_constant(column):
-            return "left out", "empty or constant"
-        insisted = name in (*self.chosen.keep, *self.chosen.categorical, *self.chosen.numeric)
-        if kind != "date" and not insisted:
-            if roles.has_unit(column):
-                self._remarks[UNIT].append(repr(name))
-            if roles.is_identifier(name, first, column) or roles.follows_classes(column, y, classes):
-                return "left out", ID_REASON
-        self.found.columns[name], self.found.kinds[name] = column, kind
-        if isinstance(column, Labels):
-            return kind, self._describe_categories(name, column)
-        return kind, self._describe_numbers(name, column)
-
-    def _parse(self, name: str) -> tuple[str, np.ndarray | Labels]:
-        if name in self.gathered.numbers:
-            return "number", self.gathered.numbers.pop(name)
-        words, parser = self.gathered.words[name], self.parser
-        if name not in (*self.chosen.categorical, self.chosen.group):
-            if roles.holds_dates(words.texts, parser.missing, self.spec.date_format):
-                return "date", self._dates(name, words)
-            if roles.holds_numbers(words, parser.decimals[name], parser.missing):  # Blank in the first batch.
-                return "number", parser.numbers(name, words, self.gathered.rows)
-        return "category", as_labels(words, parser.missing, bool(self.spec.ignore_case))
-
-    def _dates(self, name: str, words: Words) -> np.ndarray:
-        days, form = self.parser.dates(name, words, self.gathered.rows, self.spec.date_format)
-        self.found.date_formats[name] = form
-        if not form.startswith(("%H", "%I")) and (direction := roles.direction(days)):
-            self.found.sorted_by[name] = direction
-        return days
-
-    def _check_order(self, name: str) -> None:
-        if name in self.gathered.words:
-            with suppress(InputError):  # The column is left out, so its faults do not matter.
-                self._dates(name, self.gathered.words[name])
-
-    def _describe_numbers(self, name: str, values: np.ndarray) -> str:
-        known = np.sort(values[~np.isnan(values)])
-        facts = [f"{len(values) - len(known):,} missing"] * (len(known) < len(values))
-        if name in self.found.date_formats:
-            facts.append(f"read as {self.found.date_formats[name]}")
-        elif (far := far_value(known)) is not None:
-            facts.append(fact := f"{far:g} in {np.count_nonzero(known == far):,} rows")
-            self._remarks[FAR].append(f"{name!r} is {fact}")
-        return ", ".join(facts)
-
-    def _describe_categories(self, name: str, labels: Labels) -> str:
-        words = self.gathered.words[name]
-        if same := merged(spellings(words, bool(self.spec.ignore_case))):
-            self._remarks[SPELT].append(f"{listed(same, 3)} in {name!r}")
-        numbers, others = roles.tally(words, self.parser.decimals.get(name, "."), self.parser.missing)
-        if name not in (*self.chosen.categorical, self.chosen.group) and numbers.sum() > others.sum() / 4:
-            self._remarks[MIXED].append(repr(name))
-        count = len(labels.levels) - ("" in labels.levels)
-        facts = [counted(count, "value")] + ["the rarest pooled"] * (count > MAX_LEVELS)
-        if "" in labels.levels:
-            facts.append(f"{np.count_nonzero(labels.codes == labels.levels.index('')):,} missing")
-        return ", ".join(facts)
-
-    def _sum_up(self) -> None:
-        self.account.notes += [note.format(listed(items)) for note, items in self._remarks.items()]
-        reasons = defaultdict(list)
-        for column in self.account.columns:
-            if column["role"] == "left out":
-                reasons[column["note"]].append(repr(column["name"]))
-        left_out = {reason: f"Left out {listed(names)} ({reason})." for reason, names in reasons.items()}
-        if not self.found.kinds:
-            raise InputError(" ".join(["No column is left to use as an input.", *left_out.values()]))
-        if self.spec.date_format and self.spec.date_format not in self.found.date_formats.values():
+            if name in self.gathered.numbers or name in self.gathered.words:
+                with suppress(InputError) if name in optional else nullcontext():
+                    typed.kinds[name], typed.columns[name] = self._parse(name, typed.date_formats)
+        if self.spec.date_format and self.spec.date_format not in typed.date_formats.values():
             raise InputError(
                 f"data.date_format={self.spec.date_format!r} fits no column. Write it like %d/%m/%Y."
             )
-        words = {"number": "numeric", "category": "categorical", "date": "date"}
-        kinds = ", ".join(
-            f"{count:,} {words[kind]}" for kind, count in Counter(self.found.kinds.values()).items()
-        )
-        self.account.lines.append(f"Input columns: {kinds}.")
-        for reason, sentence in left_out.items():
-            (self.account.notes if reason == ID_REASON else self.account.lines).append(sentence)
+        return typed
+
+    def _parse(self, name: str, date_formats: dict[str, str]) -> tuple[str, np.ndarray | Labels]:
+        gathered, parser, preferred = self.gathered, self.parser, self.spec.date_format
+        if name not in gathered.numbers and name not in (*self.chosen.categorical, self.chosen.group):
+            words, missing = gathered.words[name], parser.gaps(name)
+            texts = words.texts.filter(words.counts > 0)
+            if dates.are_durations(texts.filter(dates.present(texts, missing))):
+                return "duration", parser.durations(name, words, gathered.rows)
+            if roles.holds_dates(texts, missing, preferred):
+                days, date_formats[name] = parser.dates(name, words, gathered.rows, preferred)
+                return "date", days
+            if roles.holds_numbers(words, parser.decimal(name), missing):  # The first batch did not show it.
+                gathered.numbers[name] = parser.numbers(name, words, gathered.rows)
+        if name in gathered.numbers:
+            values = gathered.numbers.pop(name)
+            if name in self.chosen.numeric:
+                return "number", values
+            if dates.are_compact_dates(values):
+                days, date_formats[name] = parser.dates(name, words_of(values), gathered.rows, dates.COMPACT)
+                return "date", days
+            if not _are_codes(name, values):
+                return "number", values
+            gathered.words[name] = words_of(values)
+        return "category", as_labels(gathered.words[name], parser.gaps(name), bool(self.spec.ignore_case))
+
+    def useless(self, typed: Typed, header: bool) -> Iterator[tuple[str, str]]:
+        """The columns that nothing can be learned from, each with the reason."""
+        for name, column in typed.columns.items():
+            if roles.is_constant(column):
+                yield name, CONSTANT
+            elif (
+                name in self.chosen.insisted
+                or typed.kinds[name] in ("date", "duration")
+                or (not isinstance(column, Labels) and order.tells_time(name, column))
+            ):
+                continue
+            # Under a header, a first column with no name holds the rows' names.
+            elif roles.is_identifier(
+                column, roles.is_named(name, roles.IDENTIFIER) or (header and name == "0")
+            ):
+                yield name, IDENTIFIER
+
+    def describe(
+        self, names: list[str], inputs: Typed, left_out: Mapping[str, str], account: Account
+    ) -> None:
+        """Give every column's role, and notes on the inputs that need attention."""
+        remarks: dict[str, list[str]] = defaultdict(list)
+        reasons = defaultdict(list)
+        for name in names:
+            if name in left_out:
+                role, note = "left out", left_out[name]
+                reasons[note].append(repr(name))
+            elif name in inputs.columns:
+                role, note = inputs.kinds[name], ", ".join(self._facts(name, inputs, remarks))
+            else:
+                role, note = "target", ""
+            account.columns.append({"name": name, "role": role, "note": note})
+        account.notes += [note.format(listed(items)) for note, items in remarks.items()]
+        sentences = {reason: f"Left out {listed(names)} ({reason})." for reason, names in reasons.items()}
+        if not inputs.kinds:
+            raise InputError(" ".join(["No column is left to use as an input.", *sentences.values()]))
+        kinds = (f"{count:,} {KIND_WORDS[kind]}" for kind, count in Counter(inputs.kinds.values()).items())
+        account.lines.append(f"Input columns: {', '.join(kinds)}.")
+        for reason, sentence in sentences.items():
+            (account.notes if reason == IDENTIFIER else account.lines).append(sentence)
+
+    def _facts(self, name: str, inputs: Typed, remarks: dict[str, list[str]]) -> Iterator[str]:
+        column, parser = inputs.columns[name], self.parser
+        if isinstance(column, Labels):
+            words = self.gathered.words[name]
+            if same := merged(spellings(words, bool(self.spec.ignore_case))):
+                remarks[SPELT].append(f"{listed(same, 3)} in {name!r}")
+            numbers, others = roles.tally(words, parser.decimal(name), parser.gaps(name))
+            if (
+                name not in (*self.chosen.categorical, self.chosen.group)
+                and numbers.sum() > others.sum() / 4 > 0
+            ):
+                remarks[MIXED].append(repr(name))
+            yield counted(len(column.levels) - ("" in column.levels), "value")
+            gaps = np.count_nonzero(column.codes == column.levels.index("")) if "" in column.levels else 0
+        else:
+            known = np.sort(column[~np.isnan(column)])
+            if name in inputs.date_formats:
+                yield f"read as {inputs.date_formats[name]}"
+            elif (far := far_value(known)) is not None:
+                yield (fact := f"{far:g} in {counted(np.count_nonzero(known == far), 'row')}")
+                remarks[FAR].append(f"{name!r} is {fact}")
+            if unit := parser.units.get(name):
+                yield f"in {unit}"
+            gaps = len(column) - len(known)
+        if gaps:
+            yield f"{gaps:,} missing"
+
+
+def note_near_copies(inputs: Typed, y: np.ndarray, classes: int, account: Account) -> None:
+    if copies := [repr(name) for name, one in inputs.columns.items() if leaks.copies_target(one, y, classes)]:
+        account.notes.append(COPY.format(listed(copies)))
+
+
+def _are_codes(name: str, values: np.ndarray) -> bool:
+    """Whether numbers such as a store's id or a postcode recur, and so stand for categories."""
+    known = roles.whole_numbers(values) if roles.is_named(name, roles.CODE) else None
+    return known is not None and 2 < len(np.unique(known)) < len(known) / 2

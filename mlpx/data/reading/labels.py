@@ -1,7 +1,7 @@
 """Categories and classes: the different spellings of one label, merged."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,9 @@ from mlpx.data.features import Labels
 from mlpx.data.reading.cells import Words
 from mlpx.data.reading.numbers import NO_CATEGORY, among, parse_numbers
 
+TRUTHS = dict.fromkeys(("true", "yes", "y", "1"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
+MAY_BE_LABELS = frozenset({"na", "n/a"})  # North America, sodium, not applicable.
+
 
 def label_keys(texts: pa.Array, ignore_case: bool) -> pa.Array:
     """The form in which labels are compared: single spaces, composed accents, 2 for 2.0, and lower case."""
@@ -19,19 +22,44 @@ def label_keys(texts: pa.Array, ignore_case: bool) -> pa.Array:
     return pc.utf8_lower(keys) if ignore_case else keys
 
 
+def respell_truths(keys: pa.Array, known: Iterable[str]) -> pa.Array:
+    """If the `known` labels are a yes and a no, spell every other yes and no as they are: 1 is True."""
+    spelling = {TRUTHS.get(label.lower()): label for label in sorted(known) if label}
+    if spelling.keys() != {True, False}:
+        return keys
+    respelt = pa.array([spelling[truth] for truth in TRUTHS.values()])
+    return pc.coalesce(respelt.take(pc.index_in(pc.utf8_lower(keys), pa.array(list(TRUTHS)))), keys)
+
+
 def declared_missing(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
     """Which texts `data.missing` names, as they are spelt or as the same number."""
     if not missing:
         return np.zeros(len(texts), bool)
-    with_them, without = (np.isnan(parse_numbers(texts, ".", words)[0]) for words in (missing, ()))
+    with_them, without = (np.isnan(parse_numbers(texts, ".", words).values) for words in (missing, ()))
     return among(texts, missing) | (with_them & ~without)
 
 
-def as_labels(words: Words, missing: Collection[str], ignore_case: bool) -> Labels:
-    """A column of categories, with its levels in sorted order."""
-    absent = among(words.texts, NO_CATEGORY) | declared_missing(words.texts, missing)
-    keys = pc.if_else(absent, "", label_keys(words.texts, ignore_case))
-    levels = pc.unique(keys.filter(words.counts > 0)).sort()
+def as_labels(
+    words: Words, missing: Collection[str], ignore_case: bool, known: Collection[str] | None = None
+) -> Labels:
+    """A column of categories, with its levels in sorted order.
+
+    `known` are the training table's, if this is another.
+    NA is missing, unless the training table leaves its missing cells blank.
+    """
+    keys, used = label_keys(words.texts, ignore_case), words.counts > 0
+    if known is None:
+        real = MAY_BE_LABELS if among(words.texts, [""])[used].any() else frozenset()
+    else:
+        real = MAY_BE_LABELS.intersection(map(str.lower, known))
+    keys = pc.if_else(
+        among(words.texts, NO_CATEGORY - real) | declared_missing(words.texts, missing), "", keys
+    )
+    if ignore_case:
+        keys = respell_truths(
+            keys, pc.unique(keys.filter(used))[: len(TRUTHS) + 2].to_pylist() if known is None else known
+        )
+    levels = pc.unique(keys.filter(used)).sort()
     return Labels(pc.index_in(keys, levels).fill_null(0).to_numpy()[words.codes], levels.to_pylist())
 
 

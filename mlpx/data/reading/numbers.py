@@ -1,7 +1,8 @@
-"""Numbers as people write them: 1,234.5 and 1.234,5 and $12 and 7%, and the ways of leaving one out."""
+"""Numbers as people write them: 1,234.5 and 1.234,5 and $12 and 7 kg, and the ways of leaving one out."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,16 +12,22 @@ from mlpx.data.reading.cells import is_number, mask, matches, trimmed
 
 NO_ANSWER = frozenset({"", "?", "#n/a"})  # Missing even among classes.
 NO_CATEGORY = NO_ANSWER | {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"}
-MISSING_WORDS = NO_CATEGORY | {"none", "-", "--", "–", "—", ".", ".."}  # Missing among numbers and dates.
+MISSING_WORDS = NO_CATEGORY | {"none", "-", "--", "–", "—", ".", "..", "...", ":"}  # Among numbers and dates.
 LARGEST = 1e100  # So that squares stay finite.
 
-CURRENCIES = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|CZK|HUF|zł|Kč|kr\.?|R\$"
+# A mark is what stands beside the digits: a sign, a flag or a word.
+CODES = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|CZK|HUF|zł|Kč|kr\.?"
+SIGN = rf"^(?:{CODES}) | (?:{CODES})$|[A-Z]{{0,2}}\$|\p{{Sc}}|%"  # Sc is every currency's sign.
+FLAG = r"^[<>≤≥~≈]=?|[*†‡+]+$| ?[(\[][^\d)\]]+[)\]]$| [bcdefnprsuz]{1,3}$"  # As in 5 p, for provisional.
+LETTER = (
+    r"[^\x00-@\[-`{-\x7f]"  # Or any sign beyond ASCII. Unicode's own class of letters is slow to compile.
+)
+WORD = rf"(?:{LETTER}(?:{LETTER}|[/.])*)?(?:{LETTER}\.?|m[23]|ft[23])$"
+MARK = f"(?P<mark>{SIGN}|{FLAG}|{WORD})"
 
-# What may surround or group the digits, and what is put in its place.
+# What else may surround or group the digits, and what is put in its place.
 DECORATIONS = (
-    ("−", "-"),
-    (rf"^({CURRENCIES}) | ({CURRENCIES})$", ""),
-    (r"\s*[\p{Sc}%]\s*", ""),  # Sc is every currency sign.
+    (r"^\s*(\(?-?)\s*(.*?)\s*(\)?)\s*$", r"\1\2\3"),
     (r"^\((.*)\)$", r"-\1"),
     (r"^(.+)-$", r"-\1"),
     (r"(\d)[ '’](\d{3})", r"\1\2"),
@@ -31,20 +38,38 @@ NUMBER = r"[-+]?((\d+|[1-9]\d{0,2}([G]\d{2,3})*[G]\d{3})([M]\d*)?|[M]\d+)(e[-+]?
 PATTERNS = {mark: NUMBER.replace("M", mark).replace("G", group) for mark, group in GROUPING.items()}
 
 
+class Parsed(NamedTuple):
+    """Cells' `values` as written, so 7% is 7, and NaN where there is none.
+
+    A `stray` cell is neither a finite number nor missing. `marks` are None if no number has one.
+    """
+
+    values: np.ndarray
+    stray: np.ndarray
+    marks: pa.Array | None = None
+
+    def marked(self, pattern: str) -> np.ndarray:
+        """Which cells are numbers with this kind of mark."""
+        if self.marks is None:
+            return np.zeros(len(self.values), bool)
+        return mask(pc.match_substring_regex(self.marks, f"^(?:{pattern})$")) & ~np.isnan(self.values)
+
+
 def among(texts: pa.Array, words: Collection[str]) -> np.ndarray:
     """Which texts are one of these lower-case words."""
     return mask(pc.is_in(pc.utf8_lower(texts), pa.array(list(words), pa.string())))
 
 
-def parse_numbers(cells: pa.Array, decimal: str, missing: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The values, NaN where there is none, and which cells are stray: neither a finite number nor missing."""
-    values, stray = _parse(cells, decimal, MISSING_WORDS | set(missing))
-    absent = np.isin(values, numbers_in(missing)) | np.isnan(values)
+def parse_numbers(cells: pa.Array, decimal: str, missing: Collection[str]) -> Parsed:
+    values, stray, marks = _parse(cells, decimal, MISSING_WORDS | set(missing))
+    absent = np.isin(values, _numbers_in(missing)) | np.isnan(values)
     stray |= ~absent & (np.abs(values) > LARGEST)
-    return np.where(absent | stray, np.nan, values + 0.0), stray  # Adding zero turns -0.0 into 0.0.
+    return Parsed(
+        np.where(absent | stray, np.nan, values + 0.0), stray, marks
+    )  # Adding 0 turns -0.0 into 0.0.
 
 
-def numbers_in(words: Collection[str]) -> list[float]:
+def _numbers_in(words: Collection[str]) -> list[float]:
     """The values of those words that are plain numbers."""
     numbers = []
     for word in words:
@@ -53,47 +78,60 @@ def numbers_in(words: Collection[str]) -> list[float]:
     return numbers
 
 
-def _parse(cells: pa.Array, decimal: str, missing: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
+def _parse(cells: pa.Array, decimal: str, missing: Collection[str]) -> Parsed:
     """Three ways that agree wherever they work, the quickest first."""
     none = np.zeros(len(cells), bool)
     if decimal == "." or is_number(cells):
         with suppress(pa.ArrowInvalid):
-            return _floats(cells), none
+            return Parsed(_floats(cells), none)
     texts = trimmed(cells)
     texts = pc.if_else(among(texts, missing), None, texts)
     if not mask(pc.match_substring(texts, GROUPING[decimal])).any():
         with suppress(pa.ArrowInvalid):
-            return _floats(pc.replace_substring(texts, decimal, ".")), none
-    bare = _undecorated(texts)
-    valid = matches(bare, PATTERNS[decimal])
-    plain = pc.replace_substring(pc.replace_substring(bare, GROUPING[decimal], ""), decimal, ".")
-    values = _floats(pc.if_else(valid, plain, None)) / np.where(mask(pc.match_substring(texts, "%")), 100, 1)
-    return values, mask(texts.is_valid()) & ~valid
+            return Parsed(_floats(pc.replace_substring(texts, decimal, ".")), none)
+    digits, marks = _split_marks(texts)
+    valid = matches(digits, PATTERNS[decimal])
+    plain = pc.replace_substring(pc.replace_substring(digits, GROUPING[decimal], ""), decimal, ".")
+    return Parsed(_floats(pc.if_else(valid, plain, None)), mask(texts.is_valid()) & ~valid, marks)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _undecorated(texts: pa.Array) -> pa.Array:
-    if matches(texts, r"-?[\w.,]*").all():
-        return texts
-    texts = pc.utf8_normalize(texts, "NFKC")  # Plain digits and spaces for wide and narrow ones.
-    for pattern, replacement in DECORATIONS:
+def _split_marks(texts: pa.Array) -> tuple[pa.Array, pa.Array | None]:
+    """Each text's digits and its mark."""
+    if matches(texts.drop_null(), r"-?[\d.,]*").all():
+        return texts, None
+    texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")  # NFKC makes all spaces plain.
+    marks = pc.struct_field(pc.extract_regex(texts, MARK), "mark").fill_null("")
+    texts = pc.replace_substring_regex(texts, MARK, "", max_replacements=1)
+    for pattern, replacement in ((FLAG, ""), *DECORATIONS):
         texts = pc.replace_substring_regex(texts, pattern, replacement)
-    return texts
+    return texts, marks
 
 
-def decimal_clues(texts: pa.Array) -> Mapping[str, str]:
-    """A cell that shows "." to be the decimal mark, or one that shows ","; and under "?" one like 1,234.
+class Clue(NamedTuple):
+    """What a column says of its decimal mark: the `mark` if it is sure, or else a cell like 1,234.
 
-    A column that is not mostly numbers gives no clue.
+    Such cells are `mixed` with whole numbers if 980 stands beside 1.015, as it would if they were thousands.
     """
+
+    mark: str | None = None
+    doubt: str | None = None
+    mixed: bool = False
+
+
+def decimal_clue(texts: pa.Array) -> Clue:
+    """A column that is not mostly numbers gives no clue."""
     texts = texts.filter(~among(texts, MISSING_WORDS))
-    bare = _undecorated(texts)
-    point, comma = matches(bare, PATTERNS["."]), matches(bare, PATTERNS[","])
+    digits, _ = _split_marks(texts)
+    point, comma = matches(digits, PATTERNS["."]), matches(digits, PATTERNS[","])
     if 2 * np.count_nonzero(point | comma) <= len(texts):
-        return {}
-    sure = max({".": point & ~comma, ",": comma & ~point}.items(), key=lambda item: item[1].sum())
-    either = "?", point & comma & matches(bare, ".*[.,].*")
-    return {clue: texts[int(found.argmax())].as_py() for clue, found in (sure, either) if found.any()}
+        return Clue()
+    if (point != comma).any():
+        return Clue("." if point.sum() >= comma.sum() else ",")
+    either = point & matches(digits, ".*[.,].*")
+    if not either.any():
+        return Clue()
+    return Clue(None, texts[int(either.argmax())].as_py(), bool(matches(digits, r"-?\d{3}").any()))

@@ -1,4 +1,4 @@
-"""What a column is: numbers, dates, categories, or something that must not become an input."""
+"""What a column is: numbers, dates, categories, or something that only names the rows."""
 
 import re
 from collections.abc import Collection
@@ -7,25 +7,45 @@ import numpy as np
 import pyarrow as pa
 
 from mlpx.data.features import Labels
-from mlpx.data.reading.cells import Words, as_words, is_number, trimmed
+from mlpx.data.reading.cells import Words, is_number, words_of
 from mlpx.data.reading.dates import fitting_formats, present
-from mlpx.data.reading.numbers import parse_numbers
+from mlpx.data.reading.numbers import FLAG, SIGN, WORD, parse_numbers
+from mlpx.data.reading.units import units_of
 
-ID_NAME = re.compile(
-    r"(?i:(.*[ _.-])?id|idx|index|key|no\.?|#|row ?names?|row|unnamed: \d+|__index.*)|.*[a-z]I[dD]"
+# Names are evidence too. They are matched by `is_named`, as lower-case words with spaces between them.
+SUBJECT = r"id|(patient|subject|subj|participant|person|individual|respondent)( ?(id|no|nr|num|number|code))?"
+CODE = r"(.* )?(id|uid|uuid|zip|zip ?code|post(al)? ?code)|(user|customer|client|store|shop|item|product)id"
+IDENTIFIER = (
+    rf"{SUBJECT}|{CODE}|.* (no|nr|num|number|key|code|ref)|.*nummer|idx|index|key|no|nr|number|code|ref"
+    r"|customer|client|account|ticket|invoice|serial|case|row( ?names?)?|unnamed \d+|index level \d+"
 )
-WITH_UNIT = re.compile(r"-?\d[\d., ]*[^\d\s.,+-]{1,5}")
-ID_ROWS = 10  # Fewer rows cannot show that a column is an id.
-ID_SHARE = 0.95  # Of the rows, that must differ or be in order.
-COPY_ROWS = 20_000
-COPY_CORRELATION = 0.97
+
+MANY = 10  # Fewer different values show neither an id nor a measurement.
+NEARLY_ALL = 0.9  # Each sign allows for some odd rows, so that they cannot change what a column is.
+
+
+def is_named(name: str, pattern: str) -> bool:
+    """Whether a name such as customerNo, `Customer #` or customer_no fits the pattern as "customer no"."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("#", " no").lower())
+    return bool(re.fullmatch(pattern, " ".join(words)))
 
 
 def tally(words: Words, decimal: str, missing: Collection[str]) -> tuple[np.ndarray, np.ndarray]:
-    """How many cells hold each distinct number, and each distinct word."""
-    values, stray = parse_numbers(words.texts, decimal, missing)
-    counts = words.counts
-    return counts[~np.isnan(values) & (counts > 0)], counts[stray & (counts > 0)]
+    """How many cells hold each distinct number, and each distinct word.
+
+    Among a few values, 2+ and 5more are words. Among many they are numbers with a flag or a unit.
+    """
+    parsed, counts = parse_numbers(words.texts, decimal, missing), words.counts
+    known = ~np.isnan(parsed.values) & (counts > 0)
+    flagged, worded = parsed.marked(FLAG), parsed.marked(WORD) & ~parsed.marked(SIGN)
+    numbers = known & ~flagged & ~worded
+    if len(np.unique(parsed.values[known])) > MANY:
+        units = len(np.unique(units_of(parsed)[known & worded]))
+        measured = units == 1 or (
+            units <= 4 and 2 * known.sum() > counts.sum()
+        )  # Unlike the seats 1A to 30F.
+        numbers = known if measured else known & ~worded
+    return counts[numbers], counts[(parsed.stray | known) & ~numbers & (counts > 0)]
 
 
 def holds_numbers(cells: pa.Array | Words, decimal: str, missing: Collection[str]) -> bool:
@@ -33,12 +53,11 @@ def holds_numbers(cells: pa.Array | Words, decimal: str, missing: Collection[str
     if not isinstance(cells, Words):
         if is_number(cells):
             return True
-        cells = as_words([trimmed(cells).dictionary_encode()])
+        cells = words_of(cells)
     numbers, words = tally(cells, decimal, missing)
-    few_words = words.sum() <= max(0.05 * numbers.sum(), 1 if len(numbers) > 2 else 0)
-    return len(numbers) > 0 and bool(
-        few_words or (len(numbers) > 10 and len(words) <= min(5, len(numbers) / 4))
-    )
+    few_cells = words.sum() <= max(0.05 * numbers.sum(), 1 if len(numbers) > 2 else 0)
+    few_words = len(numbers) > MANY and len(words) <= min(5, len(numbers) / 4)
+    return len(numbers) > 0 and bool(few_cells or few_words)
 
 
 def holds_dates(texts: pa.Array, missing: Collection[str], preferred: str | None) -> bool:
@@ -51,63 +70,35 @@ def is_constant(column: np.ndarray | Labels) -> bool:
     return bool(np.isnan(column).all() or (column == column[0]).all())
 
 
-def is_identifier(name: str, first: bool, column: np.ndarray | Labels) -> bool:
-    """Whether a column is free text or names the rows, which in a sorted file gives the class away."""
-    if isinstance(column, Labels):
-        counts = np.bincount(column.codes)[[level != "" for level in column.levels]]
-        return len(counts) >= ID_ROWS and 2 * len(counts) > counts.sum()
+def whole_numbers(column: np.ndarray | Labels) -> np.ndarray | None:
+    """A column's known values, if it holds only whole numbers."""
+    if isinstance(column, Labels) or (column[:100] % 1 > 0).any():
+        return None
     known = column[~np.isnan(column)]
-    if len(known) < ID_ROWS or (known != np.rint(known)).any():
-        return False
-    distinct, steps = np.unique(known), np.diff(known)
-    if 2 * len(distinct) <= len(known):
-        return False
-    # Each sign allows for some odd rows, so that they cannot turn an id into an input.
-    counts_up = 2 * np.count_nonzero(steps == 1) > len(steps)
-    dense = 2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct)
-    shuffled = dense and len(distinct) >= max(2 * ID_ROWS, ID_SHARE * len(known))
-    runs_on = first and _one_way(steps)
-    return bool(counts_up or shuffled or runs_on or ID_NAME.fullmatch(name))
+    return None if (known % 1).any() else known
 
 
-def follows_classes(column: np.ndarray | Labels, y: np.ndarray, classes: int) -> bool:
-    """Whether whole numbers run on through a file that is sorted by class, and so give the class away."""
-    if isinstance(column, Labels) or np.count_nonzero(y[1:] != y[:-1]) >= classes:
-        return False
-    known = column[~np.isnan(column)]
-    steps = np.diff(known)
-    steps = steps[steps != 0]
-    return len(steps) >= ID_ROWS * classes and (known == np.rint(known)).all() and _one_way(steps)
+def is_consecutive(distinct: np.ndarray) -> bool:
+    return bool(2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct))
 
 
-def _one_way(steps: np.ndarray) -> bool:
-    return bool(max(np.mean(steps > 0), np.mean(steps < 0)) >= ID_SHARE)
+def is_identifier(column: np.ndarray | Labels, named: bool) -> bool:
+    """Whether a column is free text or numbers the rows. `named` says that its name suggests so.
 
-
-def has_unit(column: np.ndarray | Labels) -> bool:
-    """Whether a column of text is many amounts with a unit, like 12 kg."""
-    levels = [level for level in column.levels if level] if isinstance(column, Labels) else []
-    return len(levels) >= ID_ROWS and all(map(WITH_UNIT.fullmatch, levels))
-
-
-def direction(days: np.ndarray) -> int:
-    """1 if the dates rise from row to row, -1 if they fall, and 0 if they are not sorted."""
-    steps = np.diff(days[~np.isnan(days)])
-    signs = np.sign(steps[steps != 0])
-    return int(signs[0]) if len(signs) > 1 and (signs == signs[0]).all() else 0
-
-
-def copies_target(column: np.ndarray | Labels, y: np.ndarray, classes: int) -> bool:
-    """Whether an input is nearly the target: closely correlated with it, or its classes by other names."""
-    step = 1 + len(y) // COPY_ROWS
-    values, y = (column.codes if isinstance(column, Labels) else column)[::step], y[::step]
-    values, y = values[~np.isnan(values)], y[~np.isnan(values)]
-    if len(y) < ID_ROWS or not np.ptp(y) or not np.ptp(values):
-        return False
-    levels, codes = np.unique(values, return_inverse=True)
-    if len(levels) <= classes + 1:
-        counts = np.bincount(codes * classes + y, minlength=len(levels) * classes).reshape(-1, classes)
-        return bool(len(y) - counts.max(1).sum() <= 0.05 * (len(y) - counts.sum(0).max()))
+    Being sorted is no evidence, since people sort by what matters most.
+    """
     if isinstance(column, Labels):
+        counts = np.bincount(column.codes, minlength=len(column.levels))[
+            [level != "" for level in column.levels]
+        ]
+        return len(counts) >= MANY and np.count_nonzero(counts == 1) > 0.8 * counts.sum()
+    if (known := whole_numbers(column)) is None or len(known) < MANY:
         return False
-    return bool(abs(np.corrcoef(values / np.ptp(values), y / np.ptp(y))[0, 1]) > COPY_CORRELATION)
+    distinct = np.unique(known)
+    if len(distinct) < (0.5 if named else NEARLY_ALL) * len(known):
+        return False
+    # A short run such as the ages 20 to 60 is a measurement, unless it starts where counting does.
+    counts_rows = is_consecutive(distinct) and (
+        distinct[0] in (0, 1) or len(distinct) > 100 or distinct[0] > 2200
+    )
+    return bool(named or counts_rows)

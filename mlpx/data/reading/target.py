@@ -6,18 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpx.data.account import Account, listed
+from mlpx.data.account import Account, counted, listed
 from mlpx.data.features import far_value
+from mlpx.data.reading.amounts import MOST_CODES, are_amounts
 from mlpx.data.reading.cells import Words, matches
-from mlpx.data.reading.columns import Gathered, Parser
-from mlpx.data.reading.labels import declared_missing, label_keys, merged, spellings
+from mlpx.data.reading.choices import Choices
+from mlpx.data.reading.columns import Gathered
+from mlpx.data.reading.labels import declared_missing, label_keys, merged, respell_truths, spellings
 from mlpx.data.reading.numbers import MISSING_WORDS, NO_ANSWER, among, parse_numbers
+from mlpx.data.reading.parser import Parser
 from mlpx.data.reading.roles import holds_numbers, tally
 from mlpx.data.source import check_classes
 from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
-
-MAX_GUESSED_CLASSES = 20  # More distinct whole numbers than this are taken for amounts.
 
 
 @dataclass(frozen=True)
@@ -29,21 +30,23 @@ class Target:
     gaps: frozenset[str]
     ignore_case: bool
 
-    def take(self, gathered: Gathered, parser: Parser) -> np.ndarray:
+    def take(self, gathered: Gathered, parser: Parser, account: Account) -> np.ndarray:
         """Remove the target from `gathered`, and the rows that have none. Gives class indices or amounts."""
         words = gathered.words.pop(self.name)
         y = self._indices(words, parser) if self.classes else parser.numbers(self.name, words, gathered.rows)
         gathered.keep(known := ~np.isnan(y))
         if not known.any():
             raise InputError(f"The target {self.name!r} has no values in {parser.label}.")
+        if unanswered := np.count_nonzero(~known):
+            account.notes.append(f"Left out {counted(unanswered, 'row')} of {parser.label} with no target.")
         return y[known].astype(np.int64 if self.classes else np.float64)
 
     def with_classes_of(self, test: Gathered, parser: Parser) -> "Target":
         """Add the classes that only a test file has. If most of its rows have one, they are misspelt."""
         words = test.words[self.name]
-        if not self.classes or not (new := self._indices(words, parser) < 0).any():
+        if not self.classes or not (new := (indices := self._indices(words, parser)) < 0).any():
             return self
-        if new.mean() > 0.5:
+        if 2 * new.sum() > np.count_nonzero(~np.isnan(indices)):
             label = words.texts[int(words.codes[new][0])].as_py()
             raise InputError(
                 f"Row {test.rows[new][0]} of {parser.label} has the class {label!r}, and most rows have "
@@ -55,60 +58,62 @@ class Target:
 
     def _indices(self, words: Words, parser: Parser) -> np.ndarray:
         """Each row's class: NaN for none, and -1 for an unknown one."""
-        places = pc.index_in(label_keys(words.texts, self.ignore_case), pa.array(list(self.classes)))
-        absent = _absent(words, self.gaps, parser)
-        return np.where(absent, np.nan, places.fill_null(-1).to_numpy())[words.codes]
+        keys = label_keys(words.texts, self.ignore_case)
+        keys = respell_truths(keys, self.classes) if len(self.classes) == 2 else keys
+        places = pc.index_in(keys, pa.array(list(self.classes))).fill_null(-1).to_numpy()
+        return np.where(_absent(words, self.gaps, parser.gaps(self.name)), np.nan, places)[words.codes]
 
 
 def understand_target(
-    name: str, gathered: Gathered, parser: Parser, spec: DataSpec, trusted: bool, account: Account
+    chosen: Choices, gathered: Gathered, parser: Parser, spec: DataSpec, account: Account
 ) -> Target:
-    """Decide between labels and amounts. In a `trusted` column far-out values and words like NA are real."""
-    words, decimal = gathered.words[name], parser.decimals.get(name, ".")
-    numbers, strays = tally(words, decimal, parser.missing)
-    codes = matches(words.texts, r"0\d+").any()  # Such as 007.
-    numeric = name in parser.numeric or (not codes and holds_numbers(words, decimal, parser.missing))
-    task = spec.task
+    """Decide between labels and amounts. If the target is in `data.keep`, far-out values and NA are real."""
+    name, trusted = chosen.target, chosen.target in chosen.keep
+    words, decimal, missing = gathered.words[name], parser.decimal(name), parser.gaps(name)
+    numbers, strays = tally(words, decimal, missing)
+    codes = matches(words.texts, r"0\d+")[words.counts > 0].any()  # Such as 007.
+    numeric = name in parser.numeric or (not codes and holds_numbers(words, decimal, missing))
+    task = "classification" if name in chosen.categorical else spec.task
     if task == "regression" or (task != "classification" and numeric):
-        amounts = np.sort(parser.numbers(name, words, gathered.rows))
-        amounts = amounts[~np.isnan(amounts)]
+        values = parser.numbers(name, words, gathered.rows)
         if not trusted:
-            _refuse_far_value(name, amounts)
-        if task == "regression" or not _looks_like_labels(name, amounts, account):
+            _refuse_far_value(name, np.sort(values[~np.isnan(values)]))
+        if task == "regression" or _guess_amounts(name, values, gathered, account):
             return Target(name, {}, MISSING_WORDS, True)
     all_numbers = len(numbers) > 1 and not len(strays) and not codes
     gaps = MISSING_WORDS if all_numbers and not trusted else NO_ANSWER
-    labelled = Words(words.codes[~_absent(words, gaps, parser)[words.codes]], words.texts)
+    labelled = Words(words.codes[~_absent(words, gaps, missing)[words.codes]], words.texts)
     ignore_case = bool(spec.ignore_case)
     return Target(name, _classes(name, labelled, decimal, ignore_case, account), gaps, ignore_case)
 
 
-def _absent(words: Words, gaps: frozenset[str], parser: Parser) -> np.ndarray:
-    return among(words.texts, gaps) | declared_missing(words.texts, parser.missing)
+def _absent(words: Words, gaps: frozenset[str], missing: set[str]) -> np.ndarray:
+    return among(words.texts, gaps) | declared_missing(words.texts, missing)
 
 
 def _refuse_far_value(name: str, amounts: np.ndarray) -> None:
     if (far := far_value(amounts)) is not None:
         raise InputError(
-            f"The target {name!r} is {far:g} in {np.count_nonzero(amounts == far):,} rows, far from its "
-            f"other values. If that means missing, add it as in data.missing=[{far:g}]. "
-            f"If it is real, set data.keep=[{name!r}]."
+            f"The target {name!r} is {far:.15g} in {counted(np.count_nonzero(amounts == far), 'row')}, far "
+            f"from its other values. If that means missing, add data.missing=[{far:.15g}], or for this "
+            f"column alone data.missing={{{name}:[{far:.15g}]}}. If it is real, set data.keep=[{name!r}]."
         )
 
 
-def _looks_like_labels(name: str, amounts: np.ndarray, account: Account) -> bool:
-    distinct = np.unique(amounts)
-    if len(distinct) <= 2:
-        return True
-    if (distinct != np.rint(distinct)).any() or len(distinct) > 5 * MAX_GUESSED_CLASSES:
-        return False
-    labels = len(distinct) <= min(MAX_GUESSED_CLASSES, len(amounts) / 3)
-    taken, other = ("labels", "regression") if labels else ("amounts", "classification")
-    account.notes.append(
-        f"The target {name!r} has {len(distinct)} different whole numbers, which were taken as {taken}. "
-        f"If that is wrong, set data.task={other}."
-    )
-    return labels
+def _guess_amounts(name: str, values: np.ndarray, gathered: Gathered, account: Account) -> bool:
+    amounts, distinct = are_amounts(values, gathered, name), np.unique(values[~np.isnan(values)])
+    if amounts is None:
+        raise InputError(
+            f"The target {name!r} holds {listed(f'{value:g}' for value in distinct)}, which may count "
+            "something or stand for classes. Set data.task=regression or data.task=classification."
+        )
+    if 2 < len(distinct) <= 5 * MOST_CODES and not (distinct % 1).any():
+        taken, other = ("amounts", "classification") if amounts else ("labels", "regression")
+        account.notes.append(
+            f"The target {name!r} has {len(distinct)} different whole numbers, which were taken as {taken}. "
+            f"If that is wrong, set data.task={other}."
+        )
+    return amounts
 
 
 def _classes(name: str, words: Words, decimal: str, ignore_case: bool, account: Account) -> dict[str, str]:
@@ -120,7 +125,7 @@ def _classes(name: str, words: Words, decimal: str, ignore_case: bool, account: 
         raise InputError(
             f"The target {name!r} has {held}. There must be two classes or more: check data.target."
         )
-    if len(found) > max(MAX_GUESSED_CLASSES, 0.9 * len(words.codes)):
+    if len(found) > max(MOST_CODES, 0.9 * len(words.codes)):
         raise InputError(
             f"The target {name!r} has {len(found):,} classes in {len(words.codes):,} rows, like an id. "
             "Check data.target, or set data.task=regression."
@@ -131,5 +136,5 @@ def _classes(name: str, words: Words, decimal: str, ignore_case: bool, account: 
         account.notes.append(
             f"Target {name!r}: kept as a class: {listed(odd)}. If missing, add it to data.missing."
         )
-    sizes = np.nan_to_num(parse_numbers(pa.array(list(found)), decimal, ())[0], nan=np.inf)
+    sizes = np.nan_to_num(parse_numbers(pa.array(list(found)), decimal, ()).values, nan=np.inf)
     return {key: found[key][0] for _, key in sorted(zip(sizes, found, strict=True))}

@@ -1,144 +1,190 @@
-"""Delimited and space-aligned text, as rows of cells."""
+"""Delimited and space-aligned text, cut into cells by Arrow's CSV parser."""
 
-import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
+from typing import NamedTuple
 
+import chardet
+import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
-from pyarrow import csv as arrow_csv
+import pyarrow.compute as pc
+from pyarrow import csv
 
+from mlpx.data.limits import check_size
+from mlpx.data.reading.header import HEAD_ROWS
 from mlpx.errors import InputError
 
-HEAD_ROWS = 200  # The layout is worked out from this many rows.
-BLOCK_BYTES = 1 << 21
+BLOCK_CHARACTERS = 1 << 21
+LEAST_HEAD_ROWS = 20  # However wide they are.
 SPACE, SPACES = " ", "  "  # Any run of spaces separates cells; or only a run of two or more does.
-CANDIDATES = ("\t", ";", "|", SPACE, SPACES, ",")  # A tie goes to the earlier: commas also mark decimals.
-PUNCTUATED = re.compile(r"[;|]|(?<!\d),|,(?!\d)|,.*,")
-WORD = re.compile(r"[A-Za-z\x80-\uffff]{1,30}")
+CELL = {SPACE: re.compile(r'(?:"[^"]*")+|[^ \t]+'), SPACES: re.compile(r"\S+(?: \S+)*")}
+SEPARATORS = ("\t", ";", "|", SPACE, SPACES, ",")  # A tie goes to the earlier: commas also mark decimals.
+STAND_IN, END = "\x1f", "\x1e"  # Control characters that no table holds: a separator, and a last row.
 
-csv.field_size_limit(1 << 24)
+# What shows that a row was cut in the wrong places: punctuation, or aligned numbers, within a cell.
+PUNCTUATED = re.compile(rf"[;|]|(?<!\d),|,(?!\d)|,[^{STAND_IN}]*,")
+MISCUT = {
+    SPACE: PUNCTUATED,
+    SPACES: PUNCTUATED,
+    "\t": re.compile(r"(^|\t) *(-?[\d.]+ +)+ -?[\d.]+|^(-?\d*\.\d+ ){2}"),
+}
+
+UNICODE = ["utf-8", "utf-16"]
+OTHER_SCRIPTS = ["cp1251", "cp1253", "gb18030", "cp932", "cp949"]
+OTHER_SCRIPT = re.compile(rb"[\x81-\x95\x98-\x9f\xa1-\xff]{3}")  # Latin text has no three accents in a row.
+WORD = re.compile(rb"[@-~\x80-\xff]+")
+
+
+class Block(NamedTuple):
+    """Rows as columns of text, with each row's own number of cells. Shorter rows end in nulls."""
+
+    columns: list[pa.Array]
+    widths: np.ndarray
 
 
 @dataclass(frozen=True)
 class Text:
-    """A text file and how to cut it. If the charset is only a guess, `doubtful_word` shows what it gives."""
+    """A text file and how to cut it."""
 
     path: Path
     charset: str
     separator: str
-    doubtful_word: str | None = None
 
     @property
     def aligned(self) -> bool:
-        return self.separator in (SPACE, SPACES)
+        return self.separator in CELL
 
-    def rows(self) -> Iterator[list[str]]:
-        with _open(self.path, self.charset) as lines:
-            yield from _split(lines, self.separator)
+    @property
+    def _delimiter(self) -> str:
+        """Arrow cuts at one ASCII character."""
+        return STAND_IN if self.aligned or not self.separator.isascii() else self.separator
 
-    def suits_arrow(self, start: int) -> bool:
-        """Arrow skips lines where we skip rows, and takes a quote that follows a space literally."""
-        head = _head(self.path, self.charset, start + HEAD_ROWS)
-        broken = any(line.count('"') % 2 for line in head[:start])
-        padded = re.search(re.escape(self.separator) + ' +"', "".join(head))
-        return self.separator.isascii() and not (self.aligned or broken or padded)
+    def head(self, skip: int) -> list[list[str]]:
+        """The first rows' cells, below `skip` rows."""
+        columns, widths = self._parse(self._first_lines(skip), 1)
+        rows = zip(*(cells.fill_null("").to_pylist() for cells in columns), strict=True)
+        return [list(row[:width]) for row, width in zip(rows, widths, strict=True)][skip:]
 
-    def blocks(self, start: int, width: int) -> Iterator[list[pa.Array]]:
-        """The columns from row `start` on, by Arrow's fast reader, which needs rows of equal width."""
-        names = [str(position) for position in range(width)]
-        size = BLOCK_BYTES * min(32, 1 + width // 64)
-        charset = "utf8" if self.charset == "utf_8" else self.charset  # Arrow's name for its own.
-        options = (
-            arrow_csv.ReadOptions(column_names=names, skip_rows=start, encoding=charset, block_size=size),
-            arrow_csv.ParseOptions(
-                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+    def blocks(self, width: int) -> Iterator[Block]:
+        """All the rows, a few megabytes at a time. Most are expected to have `width` cells."""
+        size, done, text = BLOCK_CHARACTERS * min(32, 1 + width // 64), 0, ""
+        with self._open() as file:
+            while more := file.read(max(size, len(text))) + file.readline():
+                text += self._delimited(more)
+                # If the text stops within a quoted cell, that cell swallows the row that is added here.
+                columns, widths = self._parse(text + END + self._delimiter * (width - 1), width)
+                if columns[0][-1].as_py() == END:
+                    yield Block([cells[:-1] for cells in columns], widths[:-1])
+                    done, text = done + len(widths) - 1, ""
+        if text:
+            raise InputError(
+                f"Row {done + len(widths)} of {self.path.name} opens a quote that is never closed. "
+                "Close or remove it."
+            )
+
+    def regularity(self, skip: int) -> float:
+        """The share of the first rows that this separator cuts into the same number of cells."""
+        whole, cut = self._cut(self._first_lines(skip), 1)
+        rows = [row for row in cut if row.number > skip]
+        if not rows:
+            return 0
+        [(width, count)] = Counter(row.actual_columns for row in rows).most_common(1)
+        body = [row.text for row in rows[len(rows) // 2 :] if row.actual_columns == width]
+        miscut = MISCUT.get(self.separator)
+        if miscut and 2 * sum(bool(miscut.search(line)) for line in body) >= len(body):
+            return 1 / HEAD_ROWS**2  # Better only than not cutting at all.
+        return count / (len(cut) + sum(bool(line and line.strip()) for line in whole[0].to_pylist()))
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(
+            pa.input_stream(self.path), "utf-8-sig" if self.charset == "utf-8" else self.charset
+        )
+
+    def _first_lines(self, skip: int) -> str:
+        with self._open() as file:
+            lines = [*islice(file, skip + LEAST_HEAD_ROWS), *file.readlines(BLOCK_CHARACTERS // 4)]
+        lines = lines[: skip + HEAD_ROWS]
+        if 2 * sum("\0" in line for line in lines) > len(lines):
+            raise InputError(
+                f"{self.path} is not a kind of table that mlpx reads. If it is text, set data.charset."
+            )
+        return self._delimited("".join(lines))
+
+    def _delimited(self, text: str) -> str:
+        """Whole lines as Arrow reads them: one delimiter between cells, and no space before a quote."""
+        text = text.removesuffix("\n")
+        if self.aligned:
+            cells = CELL[self.separator].findall
+            text = "\n".join(STAND_IN.join(cells(line.removeprefix("# "))) for line in text.split("\n"))
+        elif ' "' in text:
+            text = re.sub(f'({re.escape(self.separator)}) +"', r'\1"', text)
+        return (text if self.aligned else text.replace(self.separator, self._delimiter)) + "\n"
+
+    def _parse(self, text: str, width: int) -> Block:
+        """Arrow sets aside the rows of another width. Those are filled out, parsed too, and put back."""
+        table, uneven = self._cut(text, width)
+        widths = np.full(len(table) + len(uneven), width)
+        if uneven:
+            places = np.array([row.number - 1 for row in uneven])
+            widths[places] = [row.actual_columns for row in uneven]
+            check_size(self.path.name, len(uneven), widest := int(widths.max()))
+            filled = (row.text + self._delimiter * (widest - row.actual_columns) for row in uneven)
+            rest, unclosed = self._cut("\n".join(filled) + "\n", widest)
+            if unclosed:  # The last row stops within a quoted cell, and is left blank.
+                rest = pa.concat_tables([rest, self._cut("\n", widest)[0]])
+            order = np.argsort(np.concatenate([np.delete(np.arange(len(widths)), places), places]))
+            table = pa.concat_tables([table, rest], promote_options="default").take(order)
+        columns = [cells.combine_chunks() for cells in table.columns]
+        if not self.separator.isascii():
+            columns = [pc.replace_substring(cells, STAND_IN, self.separator) for cells in columns]
+        return Block(columns, widths)
+
+    def _cut(self, text: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
+        """The rows that have `width` cells, and the others."""
+        uneven: list[csv.InvalidRow] = []
+
+        def set_aside(row: csv.InvalidRow) -> str:
+            uneven.append(row)
+            return "skip"
+
+        data, names = text.encode(), [str(position) for position in range(width)]
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
-            arrow_csv.ConvertOptions(
+            csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
         )
-        with arrow_csv.open_csv(self.path, *options) as reader:
-            yield from (batch.columns for batch in reader)
-
-
-def find_charset(path: Path, known: str | None) -> tuple[str, str | None]:
-    """UTF-8, UTF-16 or a legacy charset, going by the first stretch of the file that is not ASCII.
-
-    Legacy ones cannot be told apart. Unless one is `known`, cp1252 is given, with a word to judge it by.
-    """
-    legacy = known or "cp1252"
-    with pa.input_stream(path) as file:
-        sample = next(
-            (block for block in iter(lambda: file.read(BLOCK_BYTES), b"") if not block.isascii()), b""
-        )
-        while not sample[-1:].isascii() and (more := file.read(2)):  # Do not cut a character in two.
-            sample += more
-    matches = from_bytes(
-        sample,
-        cp_isolation=["utf_8", "utf_16", legacy],
-        threshold=10,
-        preemptive_behaviour=False,
-        enable_fallback=False,
-    )
-    if not (names := {name for match in matches for name in match.could_be_from_charset}):
-        raise InputError(
-            f"{path} is not text in UTF-8, UTF-16 or {legacy}. Name its encoding with data.charset."
-        )
-    if "utf_8" in names:
-        return "utf_8", None
-    if any(match.bom for match in matches):
-        return "utf_16", None
-    words = WORD.findall(sample.decode(legacy, "replace")) if known is None else []
-    return legacy, max(dict.fromkeys(words), key=_accents, default=None)
-
-
-def _accents(word: str) -> int:
-    return sum(not letter.isascii() for letter in word)
+        return table, uneven
 
 
 def find_separator(path: Path, charset: str, skip: int, likely: str | None) -> str:
     """The separator that cuts the most rows into the same number of cells."""
-    lines = _head(path, charset, skip + HEAD_ROWS)[skip:]
-    if 2 * sum("\0" in line for line in lines) > len(lines):
-        raise InputError(
-            f"{path} is not a text table, a workbook or Parquet. If it is text, set data.charset."
-        )
-    candidates = CANDIDATES if likely is None else (likely, *CANDIDATES)
-    scores = {separator: _regularity(lines, separator) for separator in candidates}
-    return max(scores, key=scores.__getitem__)
+    candidates = SEPARATORS if likely is None else (likely, *SEPARATORS)
+    return max(candidates, key=lambda separator: Text(path, charset, separator).regularity(skip))
 
 
-def _regularity(lines: list[str], separator: str) -> int:
-    rows = [row for row in _split(lines, separator) if any(row)]
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    if not widths:
-        return 0
-    [(width, count)] = widths.most_common(1)
-    if separator in (SPACE, SPACES):  # Spaces also occur inside the cells of a delimited file.
-        body = [row for row in rows[len(rows) // 2 :] if len(row) == width]
-        if 2 * sum(any(map(PUNCTUATED.search, row)) for row in body) >= len(body):
-            return 0
-    return count
+def find_charset(path: Path, known: str | None) -> tuple[str, str]:
+    """The file's text encoding, and a word by which people can judge it.
 
-
-def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    if separator == SPACES:
-        return (re.split(r"\s{2,}|\t", line.strip()) for line in lines)
-    if separator == SPACE:
-        lines = (line.replace("\t", " ").strip().removeprefix("# ") for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _open(path: Path, charset: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(pa.input_stream(path), "utf_8_sig" if charset == "utf_8" else charset, newline="")
-
-
-def _head(path: Path, charset: str, count: int) -> list[str]:
-    with _open(path, charset) as lines:
-        return list(islice(lines, count))
+    chardet is shown only words that are not ASCII, since a table's digits drown out the rest.
+    """
+    with pa.input_stream(path) as file:
+        lines = b"".join(islice((line for line in io.BufferedReader(file) if not line.isascii()), 1000))
+    words = list(dict.fromkeys(filterfalse(bytes.isascii, WORD.findall(lines))))
+    legacy = [known] if known else ["cp1252", *OTHER_SCRIPTS * bool(OTHER_SCRIPT.search(lines))]
+    found = chardet.detect(b" ".join(words), include_encodings=UNICODE + legacy, compat_names=False)
+    charset = (found["encoding"] or legacy[0]).removesuffix("-sig")
+    oddest = max(words, key=lambda word: sum(byte > 127 for byte in word), default=b"")
+    return charset, oddest.decode(charset, "replace")[:30]

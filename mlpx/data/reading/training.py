@@ -1,80 +1,94 @@
-"""Understand the training table: decide what each column is, and give an account of it."""
+"""Understand the training table: decide what each column is and how the rows relate, and give an account."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from mlpx.data.account import Account, counted, listed
-from mlpx.data.encoding import Reading
+from mlpx.data.encoding import Reading, Seen, take
 from mlpx.data.features import Labels
 from mlpx.data.keys import DECIMALS
-from mlpx.data.reading import roles
-from mlpx.data.reading.cells import is_number, trimmed
+from mlpx.data.reading import dates, leaks, order, roles, seen
+from mlpx.data.reading.cells import is_number, trimmed, unequal
 from mlpx.data.reading.choices import Choices, choose
-from mlpx.data.reading.columns import Gathered, Parser, answered, find_decimals, gather, note_unanswered
-from mlpx.data.reading.further import Inputs, TestRows, read_test
+from mlpx.data.reading.columns import Gathered, gather
 from mlpx.data.reading.grid import Batch, Grid, Layout, open_grid
 from mlpx.data.reading.header import clean
-from mlpx.data.reading.inputs import InputFinder
-from mlpx.data.reading.labels import as_labels, join
+from mlpx.data.reading.inputs import InputFinder, Typed, note_near_copies
+from mlpx.data.reading.labels import join
+from mlpx.data.reading.new_rows import TestRows, read_test
+from mlpx.data.reading.parser import Parser
+from mlpx.data.reading.relations import find_relations
 from mlpx.data.reading.target import understand_target
+from mlpx.data.reading.text import UNICODE
 from mlpx.data.reading.tidy import tidy_batches
-from mlpx.data.table import Table
+from mlpx.data.table import Relations, Table
 from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
 
 
 def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | int]) -> Table:
-    """The table in a file or DataFrame, followed by the rows of a `test` one."""
+    """The table in a file or a frame, followed by the rows of a `test` one."""
     account = Account()
     known = [clean(column) for column in (spec.target, *(spec.drop or ())) if isinstance(column, str)]
     layout = Layout(known, spec.sheet, spec.charset, spec.separator, spec.skip_rows, spec.header)
     with open_grid(given, layout) as grid:
         _check_layout_keys(spec, grid)
         chosen, gathered, parser, decimal = _gather(spec, grid, exclude, account)
-    if chosen.target in chosen.categorical:
-        spec = replace(spec, task="classification")
-    target = understand_target(chosen.target, gathered, parser, spec, chosen.target in chosen.keep, account)
-    y = target.take(gathered, parser)
-    note_unanswered(gathered, grid.label, account)
-    groups = _groups(chosen.group, gathered, parser)
-    found = InputFinder(spec, chosen, gathered, parser, account).find(grid.names, y, len(target.classes))
+    gathered.leave_out_summaries(chosen.target, parser, account)
+    target = understand_target(chosen, gathered, parser, spec, account)
+    y, classes = target.take(gathered, parser, account), len(target.classes)
+    gathered.refuse_strays()
+
+    finder = InputFinder(spec, chosen, gathered, parser)
+    typed = finder.parse(grid.names)
+    left_out = dict(finder.useless(typed, grid.header)) | chosen.left_out()
+    relations, subject = find_relations(spec, chosen, typed, left_out, y, account)
+    if subject is not None:
+        left_out.setdefault(subject, "it groups the rows")
+    inputs = typed.without(left_out)
+    finder.describe(grid.names, inputs, left_out, account)
+    leaks.refuse_giveaways(
+        {name: one for name, one in inputs.columns.items() if name not in chosen.keep}, y, classes
+    )
+    note_near_copies(inputs, y, classes, account)
+
+    charset = grid.text.charset if grid.text else None
     reading = Reading(
-        names=grid.names,
+        names=[name for name in grid.names if name not in grid.index or name not in left_out],
         header=grid.header,
-        kinds=found.kinds,
-        date_formats=found.date_formats,
+        kinds=inputs.kinds,
+        date_formats=inputs.date_formats,
         numeric=chosen.numeric,
         missing=sorted(parser.missing),
         decimal=decimal,
         ignore_case=bool(spec.ignore_case),
         sheet=grid.sheet,
-        charset=spec.charset,
+        charset=spec.charset or (charset if charset not in (*UNICODE, "cp1252") else None),
         separator=grid.separator,
+        missing_in={name: sorted(words) for name, words in parser.missing_in.items()},
+        seen=_seen(inputs, {} if classes else {target.name: y}, chosen, parser, relations),
     )
     form = grid.form + (", decimal commas" if decimal == "," else "")
     account.lines.insert(
-        0, f"Read {grid.label}: {counted(len(y), 'row')}, {len(grid.names):,} columns ({form})."
+        0, f"Read {grid.label}: {counted(len(y), 'row')}, {len(grid.own_names):,} columns ({form})."
     )
-    direction, own_rows = _direction(spec, found.sorted_by, account), len(y)
+    table = Table(inputs.columns, y, reading, {}, relations)
     if test is not None:
-        extra = read_test(test, reading, target, chosen.group, account)
-        _append(found.columns, extra, groups, account)
-        y, target = np.concatenate([y, extra.y]), extra.target
-    story = account.to_json(target.name, tuple(target.classes.values()), y)
-    return Table(
-        found.columns, y, reading, story, groups.codes if groups else None, direction, len(y) - own_rows
-    )
+        extra = read_test(test, reading, target, chosen.group or subject, account)
+        _note_shared_groups(typed.columns.get(chosen.group or subject or ""), extra.groups, account)
+        table, target = _with_test_rows(table, extra), extra.target
+    if spec.split != "rows":
+        table = _keeping_copies_together(table, account)
+    return replace(table, account=account.to_json(target.name, tuple(target.classes.values()), table.y))
 
 
 def _check_layout_keys(spec: DataSpec, grid: Grid) -> None:
-    laid_out = grid.text or grid.sheet
     applies = {"sheet": grid.sheet, "charset": grid.text, "separator": grid.text}
-    for key, used in (applies | {"skip_rows": laid_out, "header": laid_out}).items():
+    for key, used in (applies | {"skip_rows": grid.laid_out, "header": grid.laid_out}).items():
         if getattr(spec, key) is not None and not used:
             raise InputError(f"data.{key} does not apply to {grid.label} ({grid.form}). Remove it.")
 
@@ -86,70 +100,101 @@ def _gather(
     batches = tidy_batches(grid, account)
     first = next(batches)
     chosen = choose(spec, grid, exclude, _blank_columns(grid, first))
-    sample = dict(zip(grid.names, answered(first, grid.names.index(chosen.target)).columns, strict=True))
-    missing = {clean(word).lower() for word in spec.missing or ()}
+    parser, left_out = (
+        Parser(grid.label, chosen.missing, chosen.missing_in, chosen.numeric),
+        chosen.left_out(),
+    )
+    answered = first.where(unequal(trimmed(first.columns[grid.names.index(chosen.target)]), ""))
+    sample = dict(zip(grid.names, answered.columns, strict=True))
 
     def holds_dates(name: str) -> bool:
-        return roles.holds_dates(trimmed(sample[name]), missing, spec.date_format)
+        return roles.holds_dates(trimmed(sample[name]), parser.gaps(name), spec.date_format)
 
-    # Dates that are left out are still read, because they may show that the rows are in order.
-    unread = {name for name in chosen.left_out() if name != chosen.group and not holds_dates(name)}
-    positions = {name: position for position, name in enumerate(grid.names) if name not in unread}
-    as_written = {*chosen.categorical, *chosen.left_out(), chosen.group}
+    def relates_rows(name: str) -> bool:
+        named = roles.is_named(name, f"{roles.IDENTIFIER}|{order.TIME_NAME}")
+        return name in (chosen.group, chosen.time) or (
+            name not in grid.uncalculated and (named or holds_dates(name))
+        )
+
+    def holds_numbers(name: str) -> bool:
+        if name in chosen.numeric:
+            return True
+        cells, missing = sample[name], parser.gaps(name)
+        if spec.date_format and holds_dates(name):  # Such as 240131.
+            return False
+        first_texts = trimmed(cells[:100])
+        durations = not is_number(cells) and dates.are_durations(
+            first_texts.filter(dates.present(first_texts, missing))
+        )
+        return not durations and roles.holds_numbers(cells, parser.decimal(name), missing)
+
+    read = {
+        name: position
+        for position, name in enumerate(grid.names)
+        if name not in left_out or relates_rows(name)
+    }
+    as_written = {*chosen.categorical, *left_out, chosen.group}
     parsed = {name: cells for name, cells in sample.items() if name not in as_written}
-    decimals, decimal = _decimals(spec, grid, parsed, account)
-    numbers = [
-        name
-        for name, cells in parsed.items()
-        if name != chosen.target
-        and not (spec.date_format and holds_dates(name))  # Such as 20240131.
-        and (name in chosen.numeric or roles.holds_numbers(cells, decimals[name], missing))
-    ]
-    parser = Parser(grid.label, decimals, missing, chosen.numeric)
-    return chosen, gather(chain([first], batches), positions, numbers, parser, chosen.target), parser, decimal
+    if spec.decimal is None:
+        decimal = parser.find_decimals(grid, parsed)
+    else:
+        decimal = DECIMALS.get(spec.decimal, spec.decimal)
+        parser.decimals.update({name: decimal for name, cells in parsed.items() if not is_number(cells)})
+    numbers = [name for name in parsed if name != chosen.target and holds_numbers(name)]
+    return chosen, gather(grid, chain([first], batches), read, numbers, parser), parser, decimal
 
 
 def _blank_columns(grid: Grid, first: Batch) -> list[int]:
     unnamed = (position for position, name in enumerate(grid.names) if name == str(position))
-    return [position for position in unnamed if not len(answered(first, position).rows)]
+    return [position for position in unnamed if not unequal(trimmed(first.columns[position]), "").any()]
 
 
-def _decimals(
-    spec: DataSpec, grid: Grid, sample: Mapping[str, pa.Array], account: Account
-) -> tuple[dict[str, str], str]:
-    if spec.decimal is None:
-        return find_decimals(grid, sample, None, account)
-    decimal = DECIMALS.get(spec.decimal, spec.decimal)
-    return {name: "." if is_number(cells) else decimal for name, cells in sample.items()}, decimal
-
-
-def _groups(name: str | None, gathered: Gathered, parser: Parser) -> Labels | None:
-    if name is None:
-        return None
-    groups = as_labels(gathered.words[name], parser.missing, ignore_case=True)
-    if len(groups.levels) < 2:
-        raise InputError(
-            f"data.group={name!r} has one value in every row, so the rows cannot be split by it."
+def _seen(
+    inputs: Typed, amounts: dict[str, np.ndarray], chosen: Choices, parser: Parser, relations: Relations
+) -> dict[str, Seen]:
+    """New rows are expected to bring later times, and anything in a column that the user has vouched for."""
+    found = {}
+    for name, column in (inputs.columns | amounts).items():
+        is_time = name in inputs.date_formats or (
+            not isinstance(column, Labels) and order.tells_time(name, column)
         )
-    return groups
+        bounded = not is_time and name not in (*chosen.keep, chosen.time)
+        found[name] = seen.summarise(column, parser.units.get(name, ""), relations.order, bounded)
+    return found
 
 
-def _direction(spec: DataSpec, sorted_by: Mapping[str, int], account: Account) -> int:
-    """Which end of the table is held out: see `Table.direction`."""
-    if spec.split == "random" or (spec.split != "ordered" and (not sorted_by or spec.group is not None)):
-        return 0
-    for name, direction in sorted_by.items():
-        account.notes.append(
-            f"The rows are sorted by the dates in {name!r}, so the latest are held out. "
-            "To mix them, set data.split=random."
-        )
-        return direction
-    return 1
+def _note_shared_groups(own: np.ndarray | Labels | None, test: Labels | None, account: Account) -> None:
+    if isinstance(own, Labels) and test and (shared := sorted(set(own.levels) & set(test.levels))):
+        account.notes.append(f"Groups in both data.path and data.test_path: {listed(map(repr, shared))}.")
 
 
-def _append(inputs: Inputs, test: TestRows, groups: Labels | None, account: Account) -> None:
-    for name, column in inputs.items():
+def _with_test_rows(table: Table, test: TestRows) -> Table:
+    inputs: dict[str, np.ndarray | Labels] = {}
+    for name, column in table.inputs.items():
         more: Any = test.inputs.pop(name)
         inputs[name] = join(column, more) if isinstance(column, Labels) else np.concatenate([column, more])
-    if groups and test.groups and (shared := sorted(set(groups.levels) & set(test.groups.levels))):
-        account.notes.append(f"Groups in both data.path and data.test_path: {listed(map(repr, shared))}.")
+    return replace(table, inputs=inputs, y=np.concatenate([table.y, test.y]), test_rows=len(test.y))
+
+
+def _keeping_copies_together(table: Table, account: Account) -> Table:
+    """Copies of a test file's rows are left out. Others form groups, unless the rows are already related."""
+    relations, own = table.relations, len(table.y) - table.test_rows
+    related = relations.groups is not None or relations.order is not None
+    if (related and not table.test_rows) or (firsts := leaks.find_copies(table.inputs, table.y)) is None:
+        return table
+    if not related and (copies := own - len(np.unique(firsts[:own]))):
+        relations = Relations(firsts[:own], guessed=True)
+        account.lines.append(
+            f"Copies of other rows: {copies:,}. Each stays on the same side of the split as its original."
+        )
+    if (tested := np.isin(firsts[:own], firsts[own:])).all():
+        raise InputError(
+            "Every row of data.path is also in data.test_path. To score on them, set data.split=rows."
+        )
+    if not tested.any():
+        return replace(table, relations=relations)
+    account.notes.append(f"Left out {counted(int(tested.sum()), 'row')} that data.test_path has too.")
+    kept = np.append(~tested, np.ones(table.test_rows, bool))
+    return replace(
+        table, inputs=take(table.inputs, kept), y=table.y[kept], relations=relations.among(~tested)
+    )

@@ -1,0 +1,117 @@
+"""Read another table, a test file or rows to predict, as the training table was understood."""
+
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlpx.data.account import Account, listed
+from mlpx.data.encoding import Reading
+from mlpx.data.features import Labels
+from mlpx.data.reading.columns import Gathered, gather
+from mlpx.data.reading.grid import Grid, Layout, open_grid
+from mlpx.data.reading.labels import as_labels
+from mlpx.data.reading.parser import Parser
+from mlpx.data.reading.seen import refuse_unfamiliar
+from mlpx.data.reading.target import Target
+from mlpx.data.reading.tidy import tidy_batches
+from mlpx.errors import InputError
+
+Inputs = dict[str, np.ndarray | Labels]
+
+
+class TestRows(NamedTuple):
+    """A test file's inputs and targets, any groups, and the target with the file's new classes."""
+
+    inputs: Inputs
+    y: np.ndarray
+    groups: Labels | None
+    target: Target
+
+
+def read_rows(
+    given: Any, reading: Reading, target: str, account: Account, extrapolate: bool
+) -> tuple[Inputs, np.ndarray]:
+    """The inputs of every row of data, and its place below the header, from 0. The target may be absent."""
+    gathered, parser, grid = _gather(given, reading, target, account, needs_target=False)
+    if grid.laid_out:  # A frame gets a prediction for each of its rows.
+        gathered.leave_out_summaries(target, parser, account)
+    inputs = _inputs(gathered, parser, reading)
+    if not extrapolate:
+        refuse_unfamiliar(inputs, reading.seen, grid.label, "add --extrapolate (in Python, extrapolate=True)")
+    return inputs, gathered.rows - grid.first_row
+
+
+def read_test(given: Any, reading: Reading, target: Target, group: str | None, account: Account) -> TestRows:
+    """The rows of a test file that have a target."""
+    gathered, parser, grid = _gather(given, reading, target.name, account, needs_target=True, group=group)
+    gathered.leave_out_summaries(target.name, parser, account)
+    target = target.with_classes_of(gathered, parser)
+    y = target.take(gathered, parser, account)
+    groups = as_labels(gathered.words[group], parser.gaps(group), True) if group in gathered.words else None
+    inputs = _inputs(gathered, parser, reading)
+    refuse_unfamiliar(inputs | {target.name: y}, reading.seen, grid.label, "name it in data.keep")
+    return TestRows(inputs, y, groups, target)
+
+
+def _gather(
+    given: Any, reading: Reading, target: str, account: Account, needs_target: bool, group: str | None = None
+) -> tuple[Gathered, Parser, Grid]:
+    layout = Layout(
+        known=reading.names,
+        header=None if reading.header or "number" in reading.kinds.values() else False,
+        likely_sheet=reading.sheet,
+        likely_charset=reading.charset,
+        likely_separator=reading.separator,
+    )
+    with open_grid(given, layout) as grid:
+        needed = [*reading.kinds, *[target] * needs_target]
+        found = _positions(grid, reading, target, needed)
+        positions = {name: found[name] for name in (*needed, group) if name in found}
+        numbers = [name for name, kind in reading.kinds.items() if kind == "number"]
+        batches = tidy_batches(grid, account)
+        first = next(batches)
+        parser = Parser(grid.label, reading.missing, reading.missing_in, reading.numeric, reading.seen)
+        sample = {name: first.columns[positions[name]] for name in [*numbers, *[target] * needs_target]}
+        # The training file's decimal mark says nothing about a file that was saved in another way.
+        parser.find_decimals(grid, sample, reading.decimal if grid.separator == reading.separator else None)
+        return gather(grid, chain([first], batches), positions, numbers, parser), parser, grid
+
+
+def _inputs(gathered: Gathered, parser: Parser, reading: Reading) -> Inputs:
+    def column(name: str, kind: str) -> np.ndarray | Labels:
+        if kind == "number":
+            return gathered.numbers.pop(name)
+        words = gathered.words[name]
+        if kind == "date":
+            return parser.dates(name, words, gathered.rows, reading.date_formats.get(name))[0]
+        if kind == "duration":
+            return parser.durations(name, words, gathered.rows)
+        known = reading.seen[name].levels if name in reading.seen else ()
+        return as_labels(words, parser.gaps(name), reading.ignore_case, known)
+
+    gathered.refuse_strays()
+    return {name: column(name, kind) for name, kind in reading.kinds.items()}
+
+
+def _positions(grid: Grid, reading: Reading, target: str, needed: list[str]) -> dict[str, int]:
+    """Where the training columns are: by name if both tables have names, and otherwise in their old order."""
+    exact, trained = {name: position for position, name in enumerate(grid.names)}, set(reading.names)
+    if grid.header and (reading.header or trained.issuperset(grid.own_names)):
+        folded = {name.casefold(): position for name, position in exact.items() if name not in trained}
+        found = {name: exact.get(name, folded.get(name.casefold(), -1)) for name in reading.names}
+        if absent := [name for name in needed if found[name] < 0]:
+            raise InputError(
+                f"{grid.label} lacks {listed(map(repr, absent))}, which the model needs. "
+                f"Its columns are {listed(map(repr, grid.names), 20)}."
+            )
+        return {name: position for name, position in found.items() if position >= 0}
+    orders = reading.names, [name for name in reading.names if name != target], list(reading.kinds)
+    for order in orders:
+        if len(order) == len(grid.own_names) and set(needed) <= set(order):
+            return {name: position for position, name in enumerate(order)}
+    raise InputError(
+        f"{grid.label} has {len(grid.own_names):,} columns ({grid.form}), and cannot be matched by name. "
+        f"It needs the {len(reading.names):,} columns of the training data in their order, "
+        f"or all but the target: {listed(map(repr, reading.names), 20)}."
+    )

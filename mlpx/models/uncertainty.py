@@ -1,0 +1,70 @@
+"""How far a model's test scores could move if other rows had been drawn.
+
+The variance is a jackknife's: the rows are dealt into blocks, and the scores are taken again without each
+block.
+"""
+
+from collections.abc import Callable
+from statistics import NormalDist
+
+import numpy as np
+
+from mlpx.stats.intervals import CONFIDENCE, bounds
+
+BLOCKS = 40
+BLOCKS_IN_TIME = 8  # Errors that are close in time are alike, so each block is a long stretch.
+Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+
+Scores = dict[str, float]
+
+
+def intervals(
+    score: Callable[[np.ndarray], Scores], classes: np.ndarray, clusters: np.ndarray, ordered: bool
+) -> dict[str, list[float]]:
+    """Each score's 95% interval. `score` takes the rows to use.
+
+    `classes` are all 0 for amounts. Rows with one number in `clusters` stay together.
+    """
+    blocks = _blocks(classes, clusters, ordered)
+    count = int(blocks.max()) + 1
+    if count < 4:
+        return {}
+    without = [score(np.flatnonzero(blocks != block)) for block in range(count)]
+    widening = _student(count - 1) / Z
+    found = {}
+    for name, value in score(np.arange(len(blocks))).items():
+        variance = (count - 1) * np.var([scores.get(name, value) for scores in without]) * widening**2
+        if bounds(name) == (0, 1):
+            most = _most_rows(name, np.bincount(classes)) * len(np.unique(clusters)) / len(clusters)
+            found[name] = _wilson(value, min(most, value * (1 - value) / variance) if variance else most)
+        elif (error := 1 - value if name.endswith("r2") else value) > 0:
+            ends = error * np.exp(np.array([-Z, Z]) * np.sqrt(variance) / error)  # Errors vary by factors.
+            found[name] = (1 - ends[::-1] if name.endswith("r2") else ends).tolist()
+    return {name: ends for name, ends in found.items() if np.isfinite(ends).all()}
+
+
+def _blocks(classes: np.ndarray, clusters: np.ndarray, ordered: bool) -> np.ndarray:
+    _, first, cluster = np.unique(clusters, return_index=True, return_inverse=True)
+    if ordered:
+        return cluster * min(BLOCKS_IN_TIME, len(first)) // len(first)
+    shuffled = np.random.default_rng(0).permutation(len(first))
+    return np.argsort(shuffled)[cluster] % BLOCKS
+
+
+def _student(freedom: int) -> float:
+    """Student's quantile by Fisher's series, which is close enough to spare a short run SciPy's import."""
+    return Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
+
+
+def _most_rows(name: str, counts: np.ndarray) -> float:
+    """The most that a fraction's rows can be worth, which matters when none of them happened to be wrong."""
+    counts = counts[counts > 0]
+    if name.endswith("average_precision"):
+        return 2.0 * counts.min()
+    return float(counts.sum() if name == "test_accuracy" else len(counts) ** 2 / (1 / counts).sum())
+
+
+def _wilson(share: float, rows: float) -> list[float]:
+    """Wilson's interval for a share of so many independent rows."""
+    reach = Z * np.sqrt(rows * share * (1 - share) + Z**2 / 4)
+    return np.clip((rows * share + Z**2 / 2 + np.array([-reach, reach])) / (rows + Z**2), 0, 1).tolist()

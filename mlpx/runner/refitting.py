@@ -1,0 +1,67 @@
+"""Train the averaged model's members again on every labelled row, so that what predicts has seen them all."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from mlpx import backends
+from mlpx.backends.job import Design
+from mlpx.backends.results import Results
+from mlpx.runner.jobs import Job
+from mlpx.runner.training import Trainer
+from mlpx.spec.trial import Trial
+from mlpx.study import Study
+from mlpx.study.files import write_json
+from mlpx.study.manifest import Data, Entry
+from mlpx.study.store import Store
+
+# If the test rows' loss is this many times the training rows', times have changed, and validation's choice of
+# epoch says little about how long the change takes to learn. The network then gets at least this many
+# updates.
+CHANGED = 4
+LEAST_UPDATES = 150
+
+
+def refit(study: Study, members: Iterable[str], trainer: Trainer, store: Store) -> dict[str, str]:
+    """The name under which the store holds each member's new weights. One that diverges is left out."""
+    outcomes = study.trials.set_index("trial")
+    names, kept, jobs = {}, set(store.weight_files()), []
+    missing: dict[Data, dict[Trial, str]] = defaultdict(dict)
+    for trial_id in members:
+        entry = study.contents.trials[trial_id]
+        trial = _without_validation(entry, outcomes.loc[trial_id].to_dict())
+        names[trial_id] = f"{trial_id}-refit-{trial.config.train.epochs}"
+        if names[trial_id] not in kept:
+            missing[entry.configuration.data][trial] = names[trial_id]
+    for data, trials in missing.items():
+        source = trainer.sources[data]
+        write_json(source.encoding_of_all().to_json(), store.encoding_file(data.name(None)))
+        for group in backends.form_groups(list(trials), source.shape_of_all(), trainer.workers, trainer.card):
+            jobs.append(Job(group, [trials[trial] for trial in group.trials], data, None))
+
+    def receive(job: Job, results: Results) -> None:
+        for row, name in enumerate(job.ids):
+            if results.status[row] == "ok":
+                store.keep_weights(
+                    [name], {key: array[row : row + 1] for key, array in results.weights.items()}
+                )
+                kept.add(name)
+
+    if jobs:
+        trainer.screen.say("Training the selected networks again on all the rows, for predicting.")
+    trainer.train(jobs, receive)
+    return {trial_id: name for trial_id, name in names.items() if name in kept}
+
+
+def _without_validation(entry: Entry, outcome: Mapping[Any, Any]) -> Trial:
+    """The trial, for as many epochs as its validation rows showed to be useful."""
+    config = entry.configuration.config
+    design, epochs = (
+        Design.of(config, entry.configuration.data.shapes[entry.split]),
+        int(outcome["best_epoch"]),
+    )
+    if outcome["test_loss"] > CHANGED * outcome["train_loss"]:
+        epochs = min(design.epochs, max(epochs, -(-LEAST_UPDATES // design.batches)))
+    train = replace(config.train, epochs=epochs, steps=None, patience=None, diagnostics=False)
+    return entry.trial._replace(config=replace(config, train=train))
