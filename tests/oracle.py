@@ -56,7 +56,8 @@ def train_plainly(trial, dataset):
     kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[optim.name]
     own = {"momentum": optim.momentum} if optim.name == "sgd" else {"betas": (0.9, optim.beta2)}
     optimiser = kind(module.parameters(), lr=optim.lr, weight_decay=optim.weight_decay, **own)
-    updates = config.train.epochs * -(-rows // config.train.batch_size)
+    batches = -(-rows // config.train.batch_size)
+    updates = config.train.steps or config.train.epochs * batches
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
     class_weights = torch.ones(classes, dtype=torch.float64)
     if config.train.class_weight:
@@ -85,9 +86,10 @@ def train_plainly(trial, dataset):
         return (each * class_weights[y]).mean()
 
     history = {"train_loss": [], "val_loss": []}
-    for epoch in range(config.train.epochs):
+    for epoch in range(-(-updates // batches)):
         order, total = streams.epoch_orders(job.order_keys, epoch, rows)[0], 0.0
-        for first in range(0, rows, config.train.batch_size):
+        order = order[: (updates - epoch * batches) * config.train.batch_size]
+        for first in range(0, len(order), config.train.batch_size):
             picks = order[first : first + config.train.batch_size]
             optimiser.zero_grad()
             value = loss("train", picks, epoch)
@@ -96,7 +98,7 @@ def train_plainly(trial, dataset):
             if optim.schedule == "cosine":
                 schedule.step()
             total += value.item() * len(picks)
-        history["train_loss"].append(total / rows)
+        history["train_loss"].append(total / len(order))
         history["val_loss"].append(loss("val", np.arange(dataset.shape.val)).item())
     return {name: tensor.numpy() for name, tensor in module.state_dict().items()}, history
 

@@ -35,7 +35,7 @@ class Design(NamedTuple):
     update: Update
     beta2: float
     schedule: str
-    epochs: int
+    updates: int
     batch_size: int
     rows: int
     cross_entropy: bool
@@ -63,7 +63,7 @@ class Design(NamedTuple):
             update=choose_update(optim.name, optim.momentum),
             beta2=optim.beta2 or 0.0,
             schedule=optim.schedule,
-            epochs=train.epochs or -(-(train.steps or 0) // batches),
+            updates=train.steps or (train.epochs or 0) * batches,
             batch_size=batch_size,
             rows=shape.train,
             cross_entropy=train.loss == "cross_entropy",
@@ -77,6 +77,15 @@ class Design(NamedTuple):
     def batches(self) -> int:
         """Updates in an epoch."""
         return -(-self.rows // self.batch_size)
+
+    @property
+    def epochs(self) -> int:
+        """The last is cut short if the updates end within it."""
+        return -(-self.updates // max(1, self.batches))
+
+    def rows_in(self, epoch: int) -> int:
+        """How many rows an epoch trains on."""
+        return min(self.rows, (self.updates - epoch * self.batches) * self.batch_size)
 
     @property
     def last_batch_size(self) -> int:
@@ -93,8 +102,8 @@ class Design(NamedTuple):
 
     def steps(self, first: int, last: int) -> np.ndarray:
         """For each update of epochs first to last − 1: the factor on the rate, and Adam's two corrections."""
-        done = np.arange(first * self.batches, last * self.batches, dtype=np.float64)
-        factor = SCHEDULES[self.schedule](done / (self.epochs * self.batches))
+        done = np.arange(first * self.batches, min(last * self.batches, self.updates), dtype=np.float64)
+        factor = SCHEDULES[self.schedule](done / self.updates)
         return np.stack([factor, *bias_corrections(done + 1, self.beta2)], axis=1)
 
 

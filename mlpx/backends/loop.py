@@ -75,10 +75,10 @@ class TensorLoop(ABC):
         return training, Tally(held, hits)
 
     def train_epoch(self, epoch: int) -> Tensor:
-        """Use every training row once, and give each trial's summed loss."""
+        """Use every training row once, unless the updates run out, and give each trial's summed loss."""
         design, size = self.design, self.design.batch_size
         keys, owners = np.unique(self.job.order_keys, return_inverse=True)
-        order = self.tensor(streams.epoch_orders(keys, epoch, design.rows)[owners])
+        order = self.tensor(streams.epoch_orders(keys, epoch, design.rows)[owners, : design.rows_in(epoch)])
         schedules = iter(design.steps(epoch, epoch + 1).tolist())
         total = torch.zeros(self.job.size, dtype=torch.float64, device=self.device)
         for block in order.split(self.block_rows(design.widths[0] + design.widths[-1], size), dim=1):

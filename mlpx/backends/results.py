@@ -60,13 +60,15 @@ class Watch:
 
     `progress` is told how many trials' worth of work was done since its last call. `checkpoint` is saved
     every `save_seconds`. Once `stop` is set, training saves it and raises `Stopped`. An epoch that is far
-    from its end is given up instead, which leaves the last save.
+    from its end is given up instead, which leaves the last save. With a `last_epoch`, the results are
+    those of a run that ended there.
     """
 
     progress: Callable[[float], None] = lambda trials: None
     stop: Event = field(default_factory=Event)
     checkpoint: Checkpoint | None = None
     save_seconds: float = 5.0
+    last_epoch: int | None = None
 
 
 class Stopped(Exception):

@@ -35,14 +35,19 @@ def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, began: float
     running, epoch = progress.trials["running"], int(progress.trials["epochs"].max())
     watch.progress(job.size * epoch / design.epochs)
     saved = time.monotonic()
-    while epoch < design.epochs and running.any():
+    last = min(design.epochs, watch.last_epoch or design.epochs)
+    while epoch < last and running.any():
         if watch.stop.is_set() or time.monotonic() - saved > watch.save_seconds:
             save(engine, progress, watch)
             saved = time.monotonic()
         if watch.stop.is_set():
             raise Stopped
-        first, epoch = epoch, min(epoch + span, design.epochs)
-        record(progress, first, history(dataset, *engine.run(first, epoch, running)))
+        first, epoch = epoch, min(epoch + span, last)
+        training_loss, validation = engine.run(first, epoch, running)
+        training_loss /= np.append(np.full(epoch - first - 1, design.rows), design.rows_in(epoch - 1))[
+            :, None
+        ]
+        record(progress, first, history(dataset, training_loss, validation))
         if design.diagnostics:
             for name, values in diagnose(job, engine.weights()).items():
                 progress.layers[name][:, epoch] = values
@@ -112,7 +117,7 @@ def resume(engine: Engine, watch: Watch) -> Progress | None:
 def history(dataset: Dataset, training_loss: np.ndarray, validation: Tally) -> Arrays:
     """Some epochs' rows of the history, each (E, T)."""
     y = dataset.parts["val"].y
-    rows = {"train_loss": training_loss / dataset.shape.train}
+    rows = {"train_loss": training_loss}
     if len(y):
         rows["val_loss"] = validation.loss / len(y)
         if dataset.classes:

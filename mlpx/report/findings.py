@@ -156,7 +156,7 @@ def _coverage(contest: Contest) -> str:
     if not repeats and design.val_folds:
         return (
             "Intervals over trials cover the seeds and the validation folds, widened because folds share "
-            "training rows. All folds have the same test rows, so the luck of those is not covered."
+            "training rows. They leave out the luck of the test rows, which all folds share."
         )
     return (
         "Intervals over trials cover the seeds and the luck of the split, widened because "

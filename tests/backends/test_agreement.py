@@ -44,6 +44,8 @@ def test_every_optimiser_steps_as_in_torch(engine, optim, schedule):
         {"train.label_smoothing": 0.2},
         {"train.class_weight": "balanced"},
         {"train.class_weight": "balanced", "train.loss": "mse"},
+        {"train.epochs": None, "train.steps": 1},
+        {"train.epochs": None, "train.steps": 12, "optim": "adam", "optim.schedule": "cosine"},
         {"model.dropout": 0.3},
         {"model.bias": False},
         {"model.hidden": ()},

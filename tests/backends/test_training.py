@@ -193,7 +193,7 @@ def test_diagnostics_count_saturated_units():
     assert shares[0, 0].tolist() == [1, 1, 0]
 
 
-def test_steps_stand_for_as_many_epochs_as_give_them():
+def test_an_epoch_that_steps_cut_short_is_counted():
     assert train({"train.epochs": None, "train.steps": 11}).epochs == [3]  # Five batches an epoch.
 
 

@@ -115,7 +115,7 @@ def test_without_validation_rows_the_output_says_why_nothing_is_ranked(tmp_path)
         ("seed", {}, "not the luck of the split"),
         ("fold", {}, "widened because folds share training rows"),
         ("repeat", {}, "widened because repeats share training rows"),
-        ("fold", {"val_folds": True}, "All folds have the same test rows"),
+        ("fold", {"val_folds": True}, "leave out the luck of the test rows"),
         ("repeat", {"independent_repeats": True}, "fresh draws of the generated rows"),
     ],
 )

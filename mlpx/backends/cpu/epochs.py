@@ -165,11 +165,13 @@ def visit(pack: Pack, worker: Worker, part: Part, span: Span, epoch: int, learni
     """Take a pack once through a part's rows. Held rows go through as one long batch."""
     net, rows = pack.net, len(part.y)
     batch_size, panel_rows = (net.batch, net.panel_rows) if learning else (rows, net.held_panel_rows)
-    step = at(start(span.steps), 3 * (epoch - span.first) * ((rows + net.batch - 1) // net.batch))
+    made = (epoch - span.first) * ((rows + net.batch - 1) // net.batch)
+    step = at(start(span.steps), 3 * made)
+    stop = min(rows, (len(span.steps) - made) * net.batch) if learning else rows  # The updates may run out.
     for index in range(worker.member, net.panels, net.team):
         set_constants(pack, panel_of(pack, worker, Round(0, 0, panel_rows, 0), index))
     first, opened = 0, 0  # The first rows of the round and of its batch.
-    while first < rows and not worker.abandoned[0]:  # `peek` here would slow tiny batches.
+    while first < stop and not worker.abandoned[0]:  # `peek` here would slow tiny batches.
         end = min(opened + batch_size, rows)
         batch = make_round(pack, first, end, panel_rows)
         scale = span.scales[1] if end == rows else span.scales[0]

@@ -19,7 +19,7 @@ TOO_LARGE: set[Design] = set()  # For the resident kernels, in this card's share
 
 def essence(design: Design) -> Design:
     """A design less what no kernel is compiled for."""
-    return design._replace(rows=0, epochs=0)
+    return design._replace(rows=0, updates=0)
 
 
 def make_engine(job: Job) -> Engine:
