@@ -17,7 +17,7 @@ device: cpu  # cpu or cuda.
 out: null  # The study folder; null makes a new one under outputs/.
 workers: null  # Cores to use; null uses all that this process may.
 rank_by: null  # A metric; null chooses one for the task.
-average: best  # The trials that predictions average: the best configuration's, or a greedy choice.
+average: null  # The trials that predictions average: the `best` configuration's, which null means, or a `greedy` choice.
 refit: null  # Train those again on all the rows, for predicting; null does so if the split is ordered.
 report: true  # Write report.html.
 hint: null  # An experiment's word on what to run next.

@@ -2,15 +2,14 @@
 
 import html
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from rich.console import Console
 
 from mlpx import models, report, runner, study
 from mlpx.data import Encoding, read_inputs
@@ -18,12 +17,14 @@ from mlpx.errors import InputError
 from mlpx.models import in_memory
 from mlpx.paths import as_typed
 from mlpx.runner.executors import available_cores
+from mlpx.runner.screen import PatientConsole
 from mlpx.study.text import printable
 
 if TYPE_CHECKING:
     from torch import nn
 
 StrPath = str | os.PathLike[str]
+T = TypeVar("T")
 SHOWN_ROWS = 10
 
 
@@ -58,7 +59,7 @@ def run(
         [*_data_overrides(frames, target, typed), *typed],
         None if config_dir is None else as_typed(config_dir),
     )
-    outcome = runner.run(plan, frames, None if quiet else Console())
+    outcome = runner.run(plan, frames, None if quiet else PatientConsole())
     factories = {trial.config.model.factory for trial in plan.trials} - {None}
     return Study(outcome.study, factories=factories, frames=frames)
 
@@ -80,8 +81,8 @@ def open(
         study.Study.open(path),
         factories=[factories] if isinstance(factories, str) else factories,
         frames=in_memory.frames_of(data, test_data),
-        data_path=data_path,
-        test_path=test_path,
+        data_path=data_path and str(as_typed(data_path).absolute()),
+        test_path=test_path and str(as_typed(test_path).absolute()),
     )
 
 
@@ -89,51 +90,74 @@ class Study:
     """A study's tables and trained networks, from `run` or `open`.
 
     Where a method takes a `trial`, it is an id from `trials`. Left out, `predict` averages the trials
-    that validation selected, and the other methods take the best of those.
+    that validation selected, and the other methods take the best of those. It follows its folder:
+    once a command has extended the study, it gives the new results.
     """
 
     def __init__(self, stored: study.Study, **training: Any) -> None:
         """`training` is what the runner needs to train the study's trials again."""
-        self._stored, self._training = stored, training
-        retrain = cache(partial(runner.retrain, stored, **training))
-        self._shelf = models.Shelf(stored, retrain, training["factories"], available_cores())
+        self._training = training
+        self._shelf = self._shelve(stored)
+
+    def _shelve(self, stored: study.Study) -> models.Shelf:
+        retrain = cache(partial(runner.retrain, stored, **self._training))
+        return models.Shelf(stored, retrain, self._training["factories"], available_cores())
+
+    def _use(self, action: Callable[[models.Shelf], T]) -> T:
+        """Act on the study as it is now. If a command extends it meanwhile, act again."""
+        while True:
+            if self._shelf.study.is_outdated():
+                self._shelf = self._shelve(study.Study.open(self.path))
+            shelf = self._shelf
+            try:
+                return action(shelf)
+            except InputError:
+                if not shelf.study.is_outdated():
+                    raise
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the folder's path, not what is in it."""
+        return _unpickle, (self._shelf.study.path, self._training)
 
     @property
     def path(self) -> Path:
-        return self._stored.path
+        return self._shelf.study.spot.shown
 
     @property
     def trials(self) -> pd.DataFrame:
         """A row per trial."""
-        return self._stored.trials.copy()
+        return self._use(lambda shelf: shelf.study.trials).copy()
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row per configuration, best first."""
-        return self._stored.summary.copy()
+        return self._use(lambda shelf: shelf.study.summary).copy()
 
     @property
     def history(self) -> pd.DataFrame:
         """A row per trial and epoch."""
-        return self._stored.history
+        return self._use(lambda shelf: shelf.study.history)
 
     @property
     def layers(self) -> pd.DataFrame | None:
         """A row per trial, epoch and layer, if `train.diagnostics` was on."""
-        return self._stored.layers
+        return self._use(lambda shelf: shelf.study.layers)
 
     @property
     def average(self) -> list[dict[str, Any]]:
         """For each data set (`where`), the averaged model's `members`, test `scores` and `intervals`."""
         keys = "where", "members", "scores", "intervals"
-        return [{key: deepcopy(one.get(key, {})) for key in keys} for one in self._stored.average]
+        return [
+            {key: deepcopy(one.get(key, {})) for key in keys}
+            for one in self._use(lambda shelf: shelf.study.average)
+        ]
 
     def predict(self, data: Any, trial: str | None = None, extrapolate: bool = False) -> pd.DataFrame:
         """`prediction` and each class's probability, for each row of a DataFrame, an array or a file.
 
         A column that is mostly unlike anything in training is refused, unless you mean to `extrapolate`.
         """
-        members = self._shelf.members(trial)
+        members = self._use(lambda shelf: shelf.members(trial))
         table, encoding = (
             models.predict_table(members, data, self._shelf.workers, extrapolate),
             members[0].encoding,
@@ -151,34 +175,36 @@ class Study:
         extrapolate: bool = False,
     ) -> str:
         """`mlpx predict`: write CSV or xlsx, or CSV to standard output. Returns what was done, in words."""
-        return models.predict_file(
-            self._shelf, as_typed(file), None if output is None else as_typed(output), trial, extrapolate
+        return self._use(
+            lambda shelf: models.predict_file(
+                shelf, as_typed(file), None if output is None else as_typed(output), trial, extrapolate
+            )
         )
 
     def export(self, format: str, output: StrPath, trial: str | None = None) -> str:
         """`mlpx export`: write one network for "torch" or "numpy". Returns what was done, in words."""
-        return models.export(self._shelf, format, as_typed(output), trial)
+        return self._use(lambda shelf: models.export(shelf, format, as_typed(output), trial))
 
     def module(self, trial: str | None = None) -> "nn.Module":
         """The trained network, on the CPU and in evaluation mode. Its inputs come from `encode`."""
-        return self._shelf.one(trial).module()
+        return self._use(lambda shelf: shelf.one(trial)).module()
 
     def encode(self, data: Any, trial: str | None = None) -> np.ndarray:
         """The inputs of `module(trial)`, in its number type, for a DataFrame, an array or a file."""
-        member = self._shelf.one(trial)
+        member = self._use(lambda shelf: shelf.one(trial))
         return member.encoding.apply(read_inputs(data, member.encoding)).astype(member.config.train.dtype)
 
     def encoding(self, trial: str | None = None) -> Encoding:
         """What the inputs and outputs of `module(trial)` mean."""
-        return self._shelf.one(trial).encoding
+        return self._use(lambda shelf: shelf.one(trial)).encoding
 
     def report(self, by: str | None = None, metric: str | None = None) -> Path:
         """`mlpx report`: write report.html again, and return its path."""
-        return report.write(self._stored, by, metric)
+        return self._use(lambda shelf: report.write(shelf.study, by, metric))
 
     def reproduce(self, workers: int | None = None, quiet: bool = False) -> "runner.Comparison":
         """`mlpx reproduce`: train again elsewhere and compare. The result has `identical` and `lines`."""
-        console = None if quiet else Console()
+        console = None if quiet else PatientConsole()
         return runner.reproduce(self.path, workers=workers, console=console, **self._training)
 
     def __repr__(self) -> str:
@@ -191,14 +217,18 @@ class Study:
         )
 
     def _headline(self) -> str:
-        trials, configurations = len(self._stored.trials), len(self._stored.summary)
+        trials, configurations = len(self.trials), len(self.summary)
         return f"Study {str(self.path)!r} (trials: {trials:,}, configurations: {configurations:,})"
 
     def _leaders(self) -> pd.DataFrame:
-        summary, metric = self._stored.summary, self._stored.design.rank_by
-        scores = [f"{part}_{metric}_mean" for part in ("val", "test", "baseline")]
-        wanted = ["rank", *self._stored.keys, "n", "n_diverged", *scores]
+        summary, design = self._use(lambda shelf: (shelf.study.summary, shelf.study.design))
+        scores = [f"{part}_{design.rank_by}_mean" for part in ("val", "test", "baseline")]
+        wanted = ["rank", *design.keys, "n", "n_diverged", *scores]
         return summary.head(SHOWN_ROWS).filter(items=wanted)
+
+
+def _unpickle(path: Path, training: dict[str, Any]) -> Study:
+    return Study(study.Study.open(path), **training)
 
 
 def _data_overrides(frames: Mapping[str, Any], target: str | int | None, typed: Sequence[str]) -> list[str]:

@@ -17,7 +17,6 @@ class Parser(ArgumentParser):
 
 
 def console() -> "Console":
-    """A console that takes no text for markup."""
-    from rich.console import Console
+    from mlpx.runner.screen import PatientConsole
 
-    return Console(markup=False, emoji=False, highlight=False)
+    return PatientConsole()

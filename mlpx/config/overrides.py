@@ -25,6 +25,7 @@ from mlpx.config.files import Files
 from mlpx.config.hydra_keys import COMPOSING_KEYS, is_needless
 from mlpx.config.schema import GROUPS, is_link, leaves, path_of, takes_columns, typed
 from mlpx.errors import InputError, suggest
+from mlpx.paths import WINDOWS
 from mlpx.rules.values import KINDS, MAX_TRIALS, NAMES, show
 from mlpx.spec.keys import OUT_KEYS
 from mlpx.spec.plan import Interval
@@ -36,6 +37,9 @@ Axis = tuple[Any, ...] | Interval
 # Hydra's grammar rejects or misreads many file and column names, so these keys take text as typed.
 _FREE_TEXT = {key for key, kind in KINDS.items() if str in kind.types and key not in NAMES}
 _FREE_TEXT |= {*OUT_KEYS, "experiment"}
+
+_PATH_KEYS = {*OUT_KEYS, "experiment", "data.path", "data.test_path"}
+_WINDOWS_PATH = re.compile(r"""([A-Za-z]:|[.~]+|\\)\\""" + r"""|[^"']*\\""" * WINDOWS)
 
 # What decides where such text splits: a quoted item, an escaped character, a bracket or a comma.
 _MARKS = re.compile(r"""(?:^|(?<=[,\[{]))\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|\\.|[][(){},]""")
@@ -174,6 +178,8 @@ def _as_typed(key: str, text: str) -> Any:
 
 
 def _as_text(key: str, text: str) -> Any:
+    if key in _PATH_KEYS and _WINDOWS_PATH.match(text):  # Its backslashes are no escapes.
+        return text
     value, types = _parse(text), KINDS[key].types if key in KINDS else (str,)
     is_position = int in types and type(value) is int and str(value) == text
     is_number = float in types and type(value) in (int, float) and abs(value) < math.inf

@@ -124,7 +124,7 @@ class Encoding:
             )
             encoding._try_out(stored["input_names"])
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            raise InputError(f"The stored encoding is damaged ({error!r}). Run the study again.") from error
+            raise InputError(f"The stored encoding is damaged ({error!r}).") from error
         return encoding
 
     def _try_out(self, input_names: list[str]) -> None:

@@ -81,12 +81,13 @@ class Shelf:
         if status.tolist() != ["ok"]:
             state = f"has the status {status.iloc[0]}" if len(status) else "is not finished"
             raise InputError(f"Trial {trial} {state}, so it has no model. Choose one whose status is ok.")
-        trust_factories([config], self.factories)
+        trust_factories([study.configuration(trial)], self.factories)
         refitted = selected and trial in study.average[0].get("refitted", ())
         weights = study.weights(trial, refitted)
         if refitted and not weights:
             raise InputError(
-                f"The refitted weights in {study.path} are missing. Run the study's command again."
+                f"The refitted weights in {study.path} are missing. "
+                f"{study.contents.mending(study.spot.shown)}"
             )
         member = Member(trial, config, weights or self.retrain(trial), study.encoding(trial, refitted), share)
         member.check()

@@ -9,12 +9,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from rich.cells import cell_len
 
@@ -26,6 +29,7 @@ INK, FAINT, RULE = "#1f2933", "#616e7c", "#e4e7eb"
 WIDTH, PLOT_HEIGHT, CHARACTER, LINE = 4.6, 2.3, 0.072, 0.19  # Inches.
 LABEL_WIDTH, LEGEND_WIDTH = 22, 56  # Characters.
 POINTS = 300  # In one line or cloud, which bounds a page's size.
+ONE_AT_A_TIME = Lock()  # matplotlib's settings and fonts belong to the whole process.
 
 STYLE: dict[Any, Any] = {
     "font.size": 8.5,
@@ -66,9 +70,9 @@ class Picture:
 
 @contextmanager
 def house_style() -> Iterator[None]:
-    """Our style over matplotlib's defaults, whatever the user's own settings are."""
+    """Our style over matplotlib's defaults, whatever the user's own settings are. Those are then put back."""
     defaults = {key: value for key, value in matplotlib.rcParamsDefault.items() if key != "backend"}
-    with matplotlib.rc_context(defaults | STYLE):
+    with ONE_AT_A_TIME, matplotlib.rc_context(defaults | STYLE):
         yield
 
 
@@ -165,7 +169,9 @@ def finish(axes: Axes, name: str, title: str, caption: str) -> Picture:
         axes.get_figure(root=True).savefig(file, format=kind, metadata=metadata)  # type: ignore[union-attr]
         return file.getvalue()
 
-    with warnings.catch_warnings(record=True) as missing_glyphs:
-        warnings.filterwarnings("always", "Glyph|Matplotlib currently does not support")
-        svg, pdf = render("svg", Date=None), render("pdf", CreationDate=None)
-    return Picture(name, title, caption, svg, None if missing_glyphs else pdf)
+    letters = {letter for text in axes.figure.findobj(Text) for letter in text.get_text()} - {"\n"}
+    font = get_font(findfont(FontProperties()))
+    if all(font.get_char_index(ord(letter)) for letter in letters):
+        return Picture(name, title, caption, render("svg", Date=None), render("pdf", CreationDate=None))
+    with warnings.catch_warnings(action="ignore"):  # Of glyphs that only measuring the text needs.
+        return Picture(name, title, caption, render("svg", Date=None), None)

@@ -11,14 +11,14 @@ from mlpx.report.page import DATA_SETS, build_page
 from mlpx.report.table import ranked_table, to_latex, to_markdown
 from mlpx.study import Study
 from mlpx.study.files import atomic
+from mlpx.study.outputs import FIGURE_NAME, FIGURES, PAGE, RANKINGS, report_files
 
 TABLE_ROWS = 200
-FIGURE_NAME = r"[\w.-]+"
 
 
 def write_report(study: Study, by: str | None, metric: str | None) -> Path:
     standings = read_standings(study, by, metric)
-    path, figures, tables = study.path / "report.html", study.path / "figures", study.path / "tables"
+    path, figures, tables = study.path / PAGE, study.path / FIGURES, study.path / RANKINGS
     for folder in figures, tables:
         if folder.is_symlink() or folder.is_file():
             raise InputError(f"{folder} is a link or a file, where the report needs a folder. Move it away.")
@@ -31,20 +31,17 @@ def write_report(study: Study, by: str | None, metric: str | None) -> Path:
         files[figures / f"{picture.name}.svg"] = picture.svg
         if picture.pdf:
             files[figures / f"{picture.name}.pdf"] = picture.pdf
-    for stale in _earlier_figures(path, figures) - set(files):
+    if study.is_outdated():
+        raise InputError(f"Another command has just changed {study.path}. Ask for the report again.")
+    for stale in report_files(study.path):
         stale.unlink(missing_ok=True)
-    for target, content in (files | {path: page.html.encode()}).items():
+    for target, content in (
+        {path: page.html.encode()} | files
+    ).items():  # The page first, as it names the rest.
         target.parent.mkdir(exist_ok=True)
         with atomic(target) as file:  # This replaces a link; it does not write through one.
             file.write(content)
-    return path
-
-
-def _earlier_figures(page: Path, folder: Path) -> set[Path]:
-    """The files of the figures on the page that is about to be replaced. Any others are the user's."""
-    text = page.read_text("utf-8", "replace") if page.is_file() else ""
-    names = re.findall(rf'<figure id="({FIGURE_NAME})"', text)
-    return {folder / f"{name}.{kind}" for name in names for kind in ("svg", "pdf")}
+    return study.spot.shown / PAGE
 
 
 def _tables(standings: Standings) -> dict[str, str]:

@@ -32,7 +32,7 @@ def show(study: Study, console: Console, by: str | None = None, metric: str | No
         for contest in standings.contests(DATA_SETS):
             console.print(Group(*_paragraphs(contest, console, rows)))
     files = "  ".join(name for name in FILES if (study.path / name).exists())
-    saved = Text.assemble(f"\nSaved in {wording.plain(study.path)}\n  ", (files, "dim"))
+    saved = Text.assemble(f"\nSaved in {wording.plain(study.spot.shown)}\n  ", (files, "dim"))
     console.print(saved, soft_wrap=True)
 
 

@@ -77,7 +77,7 @@ OPTION_ANNOTATIONS: dict[str, Any] = {
     "out": str | None,
     "workers": int | None,
     "rank_by": str | None,
-    "average": str,
+    "average": str | None,
     "refit": bool | None,
     "report": bool,
     "executor": str,

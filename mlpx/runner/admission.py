@@ -9,6 +9,7 @@ from mlpx.errors import InputError, suggest
 from mlpx.runner.sources import Sources
 from mlpx.spec.trial import Trial
 from mlpx.study.manifest import Batch, Configuration, Data, Manifest
+from mlpx.user_code import code_digest
 
 REGRESSION_METRICS = ("loss", "rmse", "mae", "r2")
 CLASS_METRICS = ("loss", "accuracy", "balanced_accuracy")
@@ -21,10 +22,14 @@ def admit(manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: 
     configs = {id(trial.config): trial.config for trial in trials}
     specs = {spec: settle_data(spec) for spec in dict.fromkeys(config.data for config in configs.values())}
     found = sources.admit(dict.fromkeys(specs.values()))
+    codes: dict[str | None, str | None] = {
+        name: code_digest(name) for name in {config.model.factory for config in configs.values()} if name
+    }
     entered: dict[int, Configuration] = {}
     for key, config in configs.items():
         data = found[specs[config.data]]
-        entered[key] = manifest.enter(replace(rules.settle(config, data.task), data=data.spec))
+        settled = replace(rules.settle(config, data.task), data=data.spec)
+        entered[key] = manifest.enter(settled, codes.get(config.model.factory))
         _check_patience(entered[key])
 
     known, number = len(manifest.trials), len(manifest.batches)

@@ -4,9 +4,17 @@ import csv
 from collections.abc import Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from mlpx.errors import InputError
+from mlpx.stats.summary import SCORE_PREFIXES
+from mlpx.study import Study
 
 SHOWN = 5
 LABELS = ("trial", "epoch", "layer")
+OUTCOMES = ("status", "epochs", "best_epoch")
 
 
 def differences(stored: Path, fresh: Path) -> list[str]:
@@ -22,6 +30,46 @@ def differences(stored: Path, fresh: Path) -> list[str]:
         lines = [f"it is not a CSV file ({error})."]
     lines = lines or ["its cells are the same, but saved in other bytes."]
     return [f"{stored.name}: {line}" for line in lines]
+
+
+class Change(NamedTuple):
+    trial: str
+    words: str
+
+
+def changed_numbers(study: Study, fresh: Path) -> list[Change]:
+    """The stored numbers, of the trials in a fresh table, that it does not repeat.
+
+    Settings and new columns do not count.
+    The summary follows from the trials, and a table that is damaged vouches for nothing, so neither is
+    compared.
+    """
+    if fresh.name == "summary.csv" or fresh.name not in study.contents.digests:
+        return []
+    try:
+        with study.output(fresh.name) as file:
+            old, new = (pd.read_csv(source, dtype=str, keep_default_na=False) for source in (file, fresh))
+    except InputError:
+        return []
+    labels = [name for name in LABELS if name in old]
+    names = [
+        name
+        for name in old.columns
+        if name in OUTCOMES or name.startswith(SCORE_PREFIXES) or (name not in labels and len(labels) > 1)
+    ]
+    old, new = old[old["trial"].isin(new["trial"])].set_index(labels)[names], new.set_index(labels)
+    new = new.reindex(index=old.index, columns=names).fillna("")
+    differs = old != new
+    rows = differs.any(axis=1)
+    return [
+        Change(trial, f"{fresh.name}: trial {trial}: {_changes(names, was, now)}.")
+        for trial, was, now in zip(
+            old.index.get_level_values("trial")[rows],
+            old[rows].values.tolist(),
+            new[rows].values.tolist(),
+            strict=True,
+        )
+    ]
 
 
 def _rows(path: Path) -> Iterator[list[str]]:

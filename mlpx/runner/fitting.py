@@ -1,22 +1,28 @@
 """Any trial's weights: from the study if they were kept, otherwise by training the trial again."""
 
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from mlpx.backends.results import Arrays, Results
+from mlpx.backends.scores import score
 from mlpx.data import Source
+from mlpx.data.dataset import Dataset
 from mlpx.errors import InputError
+from mlpx.models.estimates import estimate
+from mlpx.models.member import Member
 from mlpx.runner.executors import Local, available_cores
 from mlpx.runner.jobs import Job, plan_jobs
 from mlpx.runner.screen import Screen
 from mlpx.runner.sources import Frames, Sources
 from mlpx.runner.training import Trainer
+from mlpx.runner.upgrading import agree
 from mlpx.study import Study, trust_factories
 from mlpx.study.manifest import Configuration, Manifest
 from mlpx.study.store import Store
-from mlpx.version import __version__
 
 WEIGHTS_BUDGET = 200_000_000  # bytes
 
@@ -43,22 +49,49 @@ class Fit:
         self._study = study
         self._trainer = trainer
         self._retrained: dict[str, Arrays] = {}
+        self._checked: set[str] = set()
 
     def source(self, trial_id: str) -> Source:
-        return self._trainer.sources[self._study.contents.trials[trial_id].configuration.data]
+        return self._trainer.sources[self._study.configuration(trial_id).data]
 
     def weights(self, trial_ids: Iterable[str]) -> dict[str, Arrays]:
-        kept = {one: self._retrained.get(one) or self._study.weights(one) for one in trial_ids}
+        kept = {one: self._retrained.get(one) or self._stored(one) for one in trial_ids}
         if missing := {trial_id for trial_id, weights in kept.items() if weights is None}:
             self._retrain(missing)
         return {trial_id: weights or self._retrained[trial_id] for trial_id, weights in kept.items()}
 
     def keep(self, trial_ids: Collection[str], store: Store) -> None:
-        """See that these trials' weights are in the store."""
-        kept = store.weight_files()
-        wanted = [trial_id for trial_id in trial_ids if trial_id not in kept or trial_id in self._retrained]
-        for trial_id, weights in self.weights(wanted).items():
+        """See that these trials' weights are in the store, under a digest."""
+        places = self._study.weight_places
+        for trial_id, weights in self.weights(
+            one for one in trial_ids if one not in places or not places[one].sealed
+        ).items():
             store.keep_weights([trial_id], {name: array[None] for name, array in weights.items()})
+
+    @cached_property
+    def _outcomes(self) -> pd.DataFrame:
+        return self._study.trials.set_index("trial")
+
+    def _stored(self, trial_id: str) -> Arrays | None:
+        """Weights of format 1 have no digest, so they must give the score that their trial had."""
+        weights = self._study.weights(trial_id)
+        if weights is None or self._study.weight_places[trial_id].sealed or trial_id in self._checked:
+            return weights
+        trial, source = self._study.trial(trial_id), self.source(trial_id)
+        dataset = source.dataset(trial.fold, trial.repeat)
+        x, y = dataset.parts["train"]
+        try:
+            Member(trial_id, trial.config, weights, source.encoding(trial.fold, trial.repeat)).check()
+        except InputError:
+            return None
+        found = score(
+            estimate(trial.config, weights, x, dataset)[None], y, Dataset(dataset.parts, dataset.classes)
+        )
+        metric = "accuracy" if dataset.classes else "rmse"
+        if not agree(found[metric][0], self._outcomes[f"train_{metric}"][trial_id]):
+            return None
+        self._checked.add(trial_id)
+        return weights
 
     def _retrain(self, ids: Collection[str]) -> None:
         def receive(job: Job, results: Results) -> None:
@@ -66,12 +99,21 @@ class Fit:
                 raise InputError(f"Trial {job.ids[0]} failed when it was trained again: {results.error}")
             for row, trial_id in enumerate(job.ids):
                 if trial_id in ids:
+                    self._check_same(trial_id, results.scores["train_loss"][row])
                     weights = {name: np.array(array[row]) for name, array in results.weights.items()}
                     self._retrained[trial_id] = weights
 
         self._trainer.screen.say(f"Training {len(ids):,} of the trials again, to get their weights.")
         jobs = plan_jobs(self._study.contents, ids, self._trainer.workers, self._trainer.card)
         self._trainer.train(jobs, receive)
+
+    def _check_same(self, trial_id: str, loss: float) -> None:
+        if not agree(loss, stored := self._outcomes["train_loss"][trial_id]):
+            raise InputError(
+                f"The weights of trial {trial_id} were not kept, and it no longer trains as it did: its loss "
+                f"was {stored:.6g}, and is now {loss:.6g}. Use mlpx {self._study.contents.version} on the "
+                "machine that trained it, or train it again with another `out`."
+            )
 
 
 def retrain(
@@ -84,12 +126,7 @@ def retrain(
     frames: Frames | None = None,
 ) -> Arrays:
     """A trial's weights, trained again in memory unless the study kept them."""
-    trust_factories([study.trial(trial_id).config], factories)
-    if study.contents.version != __version__:
-        raise InputError(
-            f"The weights of trial {trial_id} were not kept, and mlpx {__version__} may not train them as "
-            f"mlpx {study.contents.version} did. Install that version, or run the trial as a new study."
-        )
+    trust_factories([study.configuration(trial_id)], factories)
     sources = Sources(study.contents, study.path, frames)
     sources.relocate(data_path, test_path)
     workers = available_cores()

@@ -69,7 +69,7 @@ def _pools(manifest: Manifest, wanted: set[str]) -> dict[Pool, dict[str, Entry]]
 
 def _group(pool: Pool, entries: dict[str, Entry], workers: int, card: Callable[[], Card]) -> Iterable[Job]:
     ordered = sorted(entries.items(), key=lambda item: (item[1].configuration.number, item[1].seed))
-    ids = {(id(entry.configuration.config), entry.seed): trial_id for trial_id, entry in ordered}
+    ids = {(id(entry.trial.config), entry.seed): trial_id for trial_id, entry in ordered}
     trials = [entry.trial for _, entry in ordered]
     for group in backends.form_groups(trials, pool.data.shapes[pool.split], workers, card):
         yield Job(group, [ids[id(trial.config), trial.seed] for trial in group.trials], pool.data, pool.split)

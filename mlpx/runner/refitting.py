@@ -12,7 +12,6 @@ from mlpx.runner.jobs import Job
 from mlpx.runner.training import Trainer
 from mlpx.spec.trial import Trial
 from mlpx.study import Study
-from mlpx.study.files import write_json
 from mlpx.study.manifest import Data, Entry
 from mlpx.study.store import Store
 
@@ -26,7 +25,7 @@ LEAST_UPDATES = 150
 def refit(study: Study, members: Iterable[str], trainer: Trainer, store: Store) -> dict[str, str]:
     """The name under which the store holds each member's new weights. One that diverges is left out."""
     outcomes = study.trials.set_index("trial")
-    names, kept, jobs = {}, set(store.weight_files()), []
+    names, kept, jobs = {}, set(store.weight_places()), []
     missing: dict[Data, dict[Trial, str]] = defaultdict(dict)
     for trial_id in members:
         entry = study.contents.trials[trial_id]
@@ -34,9 +33,10 @@ def refit(study: Study, members: Iterable[str], trainer: Trainer, store: Store) 
         names[trial_id] = f"{trial_id}-refit-{trial.config.train.epochs}"
         if names[trial_id] not in kept:
             missing[entry.configuration.data][trial] = names[trial_id]
+    for data in {study.configuration(trial_id).data for trial_id in names}:
+        store.keep_encoding(data.name(None), trainer.sources[data].encoding_of_all())
     for data, trials in missing.items():
         source = trainer.sources[data]
-        write_json(source.encoding_of_all().to_json(), store.encoding_file(data.name(None)))
         for group in backends.form_groups(list(trials), source.shape_of_all(), trainer.workers, trainer.card):
             jobs.append(Job(group, [trials[trial] for trial in group.trials], data, None))
 
@@ -56,7 +56,7 @@ def refit(study: Study, members: Iterable[str], trainer: Trainer, store: Store) 
 
 def _without_validation(entry: Entry, outcome: Mapping[Any, Any]) -> Trial:
     """The trial, for as many epochs as its validation rows showed to be useful."""
-    config = entry.configuration.config
+    config = entry.trial.config
     design, epochs = (
         Design.of(config, entry.configuration.data.shapes[entry.split]),
         int(outcome["best_epoch"]),

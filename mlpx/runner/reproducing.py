@@ -1,22 +1,25 @@
 """Train a study again from its manifest, somewhere else, and compare the tables byte for byte."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+import numpy as np
 from rich.console import Console
 
-from mlpx.runner.differences import differences
+from mlpx.backends.results import Results
+from mlpx.runner.differences import SHOWN, changed_numbers, differences
 from mlpx.runner.executors import Local, available_cores
-from mlpx.runner.jobs import plan_jobs
+from mlpx.runner.jobs import Job, plan_jobs
 from mlpx.runner.screen import Screen
 from mlpx.runner.sources import DataChanged, Frames, Sources
 from mlpx.runner.training import Trainer
 from mlpx.study import Study, environment, trust_factories
 from mlpx.study.files import checksum
-from mlpx.study.manifest import Manifest
+from mlpx.study.manifest import FORMAT, Manifest
+from mlpx.study.outputs import open_output
 from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
 from mlpx.study.text import printable
@@ -42,7 +45,7 @@ def reproduce(
     """`factories` are those that the caller trusts; `data_path` and `test_path` say where moved files are."""
     study = Study.open(path)
     manifest, workers = study.contents, workers or available_cores()
-    trust_factories(manifest.configurations, factories)
+    trust_factories(manifest.configurations.values(), factories)
     sources = Sources(manifest, study.path, frames)
     sources.relocate(data_path, test_path)
     try:
@@ -51,30 +54,87 @@ def reproduce(
         return Comparison(False, ["Different: the likely cause is the data.", printable(str(error))])
 
     ids = study.trials["trial"].tolist() if manifest.unfinished(study.path) else list(manifest.trials)
-    jobs = plan_jobs(manifest, ids, workers)
+    damaged = _damaged(study)
     with TemporaryDirectory(prefix="mlpx-") as scratch:
         store = Store(Path(scratch))
-        trainer = Trainer(sources, Local(workers), workers, Screen(console))
-        trainer.train(jobs, lambda job, results: store.remember(job.ids, results))
-        fresh = write_tables(manifest, store.records, Path(scratch)).checksums
-        stored = {name: checksum(study.path / name) for name in fresh if (study.path / name).is_file()}
-        if stored == fresh:
-            count = f"{len(ids):,} trial{'s' * (len(ids) > 1)}"
-            return Comparison(True, [f"Reproduced {count}: {', '.join(fresh)} are identical, byte for byte."])
-        changed = [name for name in fresh if stored.get(name) != fresh[name]]
-        lines = [line for name in changed for line in differences(study.path / name, Path(scratch) / name)]
-    edited = [name for name in changed if stored.get(name) != manifest.tables.get(name)]
-    causes = [f"Likely cause: {name} was edited or removed after mlpx wrote it." for name in edited]
-    if any(fresh[name] != manifest.tables.get(name) for name in changed):
-        causes += _other_causes(manifest)
-    return Comparison(False, ["The study differs from a fresh run.", *map(printable, lines + causes)])
+        other_weights: set[Path] = set()
+
+        def receive(job: Job, results: Results) -> None:
+            store.remember(job.ids, results)
+            other_weights.update(_unsealed_that_differ(study, job, results))
+
+        Trainer(sources, Local(workers), workers, Screen(console)).train(
+            plan_jobs(manifest, ids, workers), receive
+        )
+        names = write_tables(manifest, {one: store.records[one] for one in ids}, Path(scratch)).names
+        retrained = [line for name in names for line in _compare(study, Path(scratch) / name)]
+        edited = [
+            line
+            for name in names
+            if study.path / name in damaged
+            for line in differences(study.path / name, Path(scratch) / name)
+        ]
+    damaged += [] if retrained else sorted(other_weights)
+    if not retrained and not damaged:
+        count = f"{len(ids):,} trial{'s' * (len(ids) > 1)}"
+        same = (
+            f"{', '.join(names)} are identical, byte for byte"
+            if manifest.tables_format == FORMAT
+            else "every number that it stored is identical"
+        )
+        return Comparison(True, [f"Reproduced {count}: {same}."])
+    causes = [
+        f"Likely cause: {path.relative_to(study.path).as_posix()} was edited or removed after mlpx wrote it."
+        for path in damaged[:SHOWN]
+    ]
+    causes += [manifest.mending(study.spot.shown)] * bool(damaged) + (
+        _other_causes(manifest) if retrained else []
+    )
+    return Comparison(
+        False,
+        ["The study differs from a fresh run.", *map(printable, dict.fromkeys(edited + retrained + causes))],
+    )
+
+
+def _damaged(study: Study) -> list[Path]:
+    """The files that are not as their digests say."""
+    found = []
+    for name in study.contents.digests:
+        try:
+            open_output(study.path, study.contents, name).close()
+        except (OSError, ValueError):
+            found.append(study.path / name)
+    return [*found, *Store(study.path).damaged("results", "weights", "encodings")]
+
+
+def _unsealed_that_differ(study: Study, job: Job, results: Results) -> Iterator[Path]:
+    """Weights of format 1 have no digest, so they are held against the fresh ones."""
+    for row, trial_id in enumerate(job.ids):
+        if (place := study.weight_places.get(trial_id)) and not place.sealed and results.status[row] == "ok":
+            stored = study.weights(trial_id) or {}
+            if not all(
+                np.array_equal(stored.get(name, ()), array[row]) for name, array in results.weights.items()
+            ):
+                yield place.path
+
+
+def _compare(study: Study, fresh: Path) -> list[str]:
+    """How a fresh table differs from the one that mlpx wrote.
+
+    An older format's is compared by its numbers.
+    """
+    if study.contents.tables_format < FORMAT:
+        return [change.words for change in changed_numbers(study, fresh)[:SHOWN]]
+    with fresh.open("rb") as file:
+        same = checksum(file) == study.contents.digests.get(fresh.name)
+    return [] if same else differences(study.path / fresh.name, fresh)
 
 
 def _other_causes(manifest: Manifest) -> list[str]:
     """Why training itself gave other numbers."""
-    devices = {config.device for config in manifest.configurations}
+    devices = {config.device for config in manifest.configs}
     if changes := environment.changes(manifest.commands, devices):
         return [f"Likely cause: {change}." for change in changes]
-    factory = any(config.model.factory for config in manifest.configurations)
-    suspect = "the code of model.factory has changed" if factory else "the manifest or the store was edited"
+    factory = any(config.model.factory for config in manifest.configs)
+    suspect = "model.factory does not build the same network each time" if factory else "a change in mlpx"
     return [f"The data, versions and hardware match. Likely cause: {suspect}."]

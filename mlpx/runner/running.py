@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from shlex import quote
 from typing import NamedTuple
 
 import pandas as pd
 from rich.console import Console
 
 from mlpx import report
+from mlpx.paths import for_shell
 from mlpx.runner.executors import Local, available_cores
 from mlpx.runner.extras import require
 from mlpx.runner.screen import Screen
@@ -82,17 +82,18 @@ def _saying_how_to_resume(session: Session) -> Iterator[None]:
         yield
     except (KeyboardInterrupt, OSError):
         if session.started:
-            command = session.command.line(session.folder.path)
+            command = session.command.line(session.folder.spot.shown)
             session.trainer.screen.say(f"What has finished is saved. To finish the rest, run: {command}")
         raise
 
 
 def _say_what_is_behind(session: Session) -> None:
-    say, path = session.trainer.screen.say, session.folder.path
+    say, path = session.trainer.screen.say, session.folder.spot.shown
     for command in session.manifest.unfinished(path):
         say(f"The tables lack trials of an interrupted command. To add them, run: {command}", "yellow")
-    if session.store.has_grown and not session.plan.options.report and (path / "report.html").exists():
-        say(f"report.html lacks the new trials. To add them, run: mlpx report {quote(str(path))}", "yellow")
+    if session.outdated_a_report and not session.plan.options.report:
+        command = for_shell(["mlpx", "report", str(path)])
+        say(f"report.html was out of date, and has been removed. For a new one, run: {command}", "yellow")
 
 
 def _judge(session: Session, trials: pd.DataFrame, ids: list[str]) -> int:

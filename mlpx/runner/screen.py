@@ -1,7 +1,8 @@
 """What the user sees while a command works: nothing at all without a console."""
 
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,3 +46,16 @@ class Screen:
             task = bar.add_task("", total=trials)
             yield partial(bar.advance, task)
             bar.update(task, completed=trials)
+
+
+class PatientConsole(Console):
+    """A console that takes no text for markup, and falls silent if nobody is reading, as after `| head`."""
+
+    def __init__(self) -> None:
+        super().__init__(markup=False, emoji=False, highlight=False)
+
+    def on_broken_pipe(self) -> None:
+        """rich would end the program here, and the training with it."""
+        self.quiet = True
+        with suppress(OSError, ValueError), open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), self.file.fileno())  # Or Python's last flush would fail too.

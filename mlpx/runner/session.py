@@ -1,27 +1,34 @@
 """One command's work on a study: train whichever trials are missing, then write the tables."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
 
 from mlpx import backends, models, rules
 from mlpx.errors import InputError
 from mlpx.runner.admission import admit, check_rank_by
 from mlpx.runner.fitting import Fit, keeps_all_weights
 from mlpx.runner.jobs import plan_jobs
+from mlpx.runner.mending import Mender
 from mlpx.runner.refitting import refit
+from mlpx.runner.screen import Screen
 from mlpx.runner.training import Trainer
+from mlpx.runner.upgrading import check_first_epochs
 from mlpx.spec.plan import Plan
 from mlpx.spec.trial import Trial
-from mlpx.study import Study, environment, trust_factories
+from mlpx.study import Study, environment, outputs, trust_factories
 from mlpx.study.average import AVERAGE
 from mlpx.study.columns import design_of
 from mlpx.study.files import write_json
 from mlpx.study.folder import Folder
-from mlpx.study.manifest import Batch, Command, Configuration, Data, Manifest
+from mlpx.study.manifest import FORMAT, Batch, Command, Configuration, Data, Manifest
 from mlpx.study.manifest_json import write_manifest
 from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
+from mlpx.version import __version__
 
 ACCOUNTS_SHOWN = 3
+KEPT_OPTIONS = ("rank_by", "average", "refit")  # A study keeps the last of each that it was given.
 GROWTH_BETWEEN_SAVES = 1.25
 
 
@@ -30,7 +37,7 @@ class Session:
 
     def __init__(self, plan: Plan, folder: Folder, manifest: Manifest, trainer: Trainer) -> None:
         named = {trial.config.model.factory for trial in plan.trials}
-        trust_factories(manifest.configurations, [factory for factory in named if factory])
+        trust_factories(manifest.configurations.values(), [factory for factory in named if factory])
         self.plan = plan
         self.folder = folder
         self.manifest = manifest
@@ -38,14 +45,15 @@ class Session:
         self._devices = {trial.config.device for trial in plan.trials}
         self._hardware = environment.hardware(self._devices, trainer.card)
         self.store = Store(folder.path, str(self._hardware))
-        self.store.load()
+        self._mender = Mender(Study(folder.spot, manifest), self.store)
         self.command = _enter_command(manifest, list(plan.command))
-        self.started = False
+        self.started = self.outdated_a_report = False
         self._saved_trials, self._keep = 0, True
-        if plan.options.rank_by not in (None, manifest.rank_by):
-            manifest.rank_by, manifest.tables = plan.options.rank_by, {}  # The stored summary is out of date.
-        manifest.average = plan.options.average
-        manifest.refit = manifest.refit if plan.options.refit is None else plan.options.refit
+        # These describe the tables, so a finished study keeps its own on disk until it has new tables.
+        self._as_tabled = {key: getattr(manifest, key) for key in KEPT_OPTIONS if manifest.digests}
+        for key in KEPT_OPTIONS:
+            if (value := getattr(plan.options, key)) is not None:
+                setattr(manifest, key, value)
 
     def train(self, trials: Sequence[Trial]) -> list[str]:
         """Train those of the trials that are missing. Returns the ids of all, which `store.records` holds."""
@@ -53,48 +61,53 @@ class Session:
         batch = Batch(manifest.commands.index(self.command), self.trainer.node_cores or self.trainer.workers)
         ids = admit(manifest, self.trainer.sources, trials, batch)
         configurations = dict.fromkeys(manifest.trials[trial_id].configuration for trial_id in ids)
+        missing = [trial_id for trial_id in ids if not store.is_done(trial_id)]
+        lost = [] if self.started else self._mender.lost()
         if not self.started:
             self._check(configurations)
-        missing = [trial_id for trial_id in ids if not store.is_done(trial_id)]
-        jobs = plan_jobs(manifest, missing, self.trainer.workers, self.trainer.card)
+        jobs = plan_jobs(manifest, {*missing, *lost}, self.trainer.workers, self.trainer.card)
 
         if not self.started:
-            self.folder.claim()
+            if jobs or self.plan.search:
+                self._check_continuity()
+            self.folder.claim(manifest)
             self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
-            self._show_resumption(len(ids), len(missing))
+            self._show_resumption(len(ids), len(missing), len(lost))
+        self.command.finished &= not missing or set(missing) <= set(lost)
         if self._must_save(configurations):
-            self._save()
+            write_manifest(replace(self._updated_manifest(), **self._as_tabled), self.folder.path)
             self._saved_trials, self._keep = len(manifest.trials), keeps_all_weights(manifest)
-        self.started = True
-        store.create()
+        if not self.started:
+            self.started = True
+            store.create()
+            self._mender.tidy()
         keep = self._keep
         self.trainer.train(jobs, lambda job, results: store.commit(job.ids, results, keep), store.checkpoint)
         return ids
 
     def finish(self) -> Study:
-        """Write the tables and the averaged model. The manifest comes last, and vouches for them."""
+        """Write the tables and the averaged model aside, then put them all in place at once."""
         manifest, path = self.manifest, self.folder.path
-        if manifest.tables:
-            manifest.tables = {}
-            self._save()
-        self._write_encodings()
-        tables = write_tables(manifest, self.store.records, path)
-        study = Study(path, manifest, tables)
-        fit = Fit(study, self.trainer)
-        average = models.average(study, fit, manifest.average)
-        fit.keep([trial_id for model in average for trial_id in model["members"]], self.store)
-        if (
-            average and not study.design.data_keys
-        ):  # Over several data sets there is no one model to predict with.
-            members = average[0]["members"]
-            if fit.source(next(iter(members))).ordered if manifest.refit is None else manifest.refit:
-                average[0]["refitted"] = refit(study, members, self.trainer, self.store)
-        write_json(average, path / AVERAGE)
-
+        for data in manifest.data.values():
+            for split in data.shapes:
+                self.store.keep_encoding(data.name(split), self.trainer.sources[data].encoding(*split))
+        tables = write_tables(manifest, self.store.records, outputs.staging(path))
+        write_json(self._average(Study(self.folder.spot, manifest, tables)), outputs.staging(path) / AVERAGE)
         self._mark_finished()
-        manifest.tables = tables.checksums
-        self._save()
-        return Study(path, manifest, tables)
+        manifest.version, manifest.tables_format = __version__, FORMAT
+        self.outdated_a_report = outputs.commit(path, self._updated_manifest(), [*tables.names, AVERAGE])
+        return Study(self.folder.spot, manifest, tables)
+
+    def _average(self, study: Study) -> list[dict[str, Any]]:
+        """Select each data set's averaged model, and see that the store has its weights."""
+        fit = Fit(study, self.trainer)
+        average = models.average(study, fit, self.manifest.average)
+        fit.keep([trial_id for model in average for trial_id in model["members"]], self.store)
+        if average and not study.design.data_keys:  # Several data sets have no one model to predict with.
+            members, asked = average[0]["members"], self.manifest.refit
+            if fit.source(next(iter(members))).ordered if asked is None else asked:
+                average[0]["refitted"] = refit(study, members, self.trainer, self.store)
+        return average
 
     def _check(self, configurations: Collection[Configuration]) -> None:
         if self.plan.search is None:  # A search checks its whole space, of which a batch is only a part.
@@ -117,31 +130,45 @@ class Session:
         if len(accounts) > ACCOUNTS_SHOWN:
             say(f"The manifest describes {len(accounts) - ACCOUNTS_SHOWN:,} more data sets.")
 
-    def _show_resumption(self, asked: int, missing: int) -> None:
+    def _check_continuity(self) -> None:
+        """If anything has changed since the study's trials were trained, try whether their numbers have."""
+        manifest = self.manifest
+        changes = environment.changes(manifest.commands, self._devices, self.trainer.card)
+        unknown_code = any(
+            one.config.model.factory and not one.code for one in manifest.configurations.values()
+        )
+        upgraded = (manifest.version, manifest.tables_format) != (__version__, FORMAT)
+        if self.store.records and (changes or upgraded or unknown_code):
+            same = check_first_epochs(
+                manifest, self.store.records, replace(self.trainer, screen=Screen()), self.folder.path
+            )
+            effect = (
+                "Earlier trials start just as they did" if same else "New trials round otherwise than the old"
+            )
+            for change in changes or ["mlpx"] * (not same):
+                self.trainer.screen.say(f"{effect}, after a change of {change}.", "" if same else "yellow")
+
+    def _show_resumption(self, asked: int, missing: int, lost: int) -> None:
         say = self.trainer.screen.say
         if missing < asked and self.plan.search is None:
             say(f"The study already holds {asked - missing:,} of these {asked:,} trials.")
-        if (missing or self.plan.search) and self.store.records:
-            for change in environment.changes(self.manifest.commands, self._devices, self.trainer.card):
-                say(f"New trials may round otherwise than the old, for a change of {change}.", "yellow")
+        if lost:
+            say(
+                f"The stored files of {lost:,} of its trials are damaged or gone, so they train again.",
+                "yellow",
+            )
 
     def _must_save(self, configurations: Collection[Configuration]) -> bool:
         """A search can draw its batches again, but only the manifest knows how a torch engine grouped one."""
         independent = all(backends.is_independent(configuration.config) for configuration in configurations)
         return len(self.manifest.trials) > self._saved_trials * (GROWTH_BETWEEN_SAVES if independent else 1)
 
-    def _save(self) -> None:
-        """Write the manifest. A command is remembered with the machine that last trained for it."""
+    def _updated_manifest(self) -> Manifest:
+        """A command is remembered with the machine that last trained for it."""
         if self.store.has_grown or not self.command.versions:
             self.command.versions, self.command.hardware = environment.versions(), self._hardware
         self.manifest.seconds = self.store.seconds
-        write_manifest(self.manifest, self.folder.path)
-
-    def _write_encodings(self) -> None:
-        for data in self.manifest.data.values():
-            for split in data.shapes:
-                encoding = self.trainer.sources[data].encoding(*split)
-                write_json(encoding.to_json(), self.store.encoding_file(data.name(split)))
+        return self.manifest
 
     def _mark_finished(self) -> None:
         """An interrupted command is finished by whichever command trains its last trial."""
@@ -158,7 +185,6 @@ def _enter_command(manifest: Manifest, arguments: list[str]) -> Command:
     """A command that is run again is listed once."""
     for command in manifest.commands:
         if command.arguments == arguments:
-            command.finished = False
             return command
     manifest.commands.append(Command(arguments))
     return manifest.commands[-1]

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mlpx.data import Encoding, Loader, Source
+from mlpx.data import Loader, Source
 from mlpx.data.dataset import Shape
+from mlpx.data.keys import GENERATED, as_read
 from mlpx.errors import InputError
-from mlpx.paths import as_typed
+from mlpx.paths import as_typed, way_between
 from mlpx.spec.data import DataSpec
-from mlpx.study.files import read_json
-from mlpx.study.manifest import Data, Location, Manifest, Split
-from mlpx.study.store import Store
+from mlpx.study.manifest import FORMAT, Data, Location, Manifest, Split
+from mlpx.study.migration import as_it_was_read
+from mlpx.study.store import UNREADABLE, Store
 
 Frames = Mapping[str, Any]
 
@@ -31,13 +32,13 @@ class Sources:
         self._study = study
         self._loader = Loader(frames)
         self._loaded: dict[Data, Source] = {}
+        tables = (data for data in manifest.data.values() if data.format == 1 and data.spec.name == "table")
+        self._from_format_1 = list({data.digest: data for data in tables}.values())
 
     def admit(self, specs: Collection[DataSpec]) -> dict[DataSpec, Data]:
         """Enter the data that a command names, and check that the study's earlier data is unchanged."""
         targets = _targets([*self._manifest.data, *specs])
-        admitted = {
-            spec: self._enter(spec, self._loader.load(spec, _others(spec, targets))) for spec in specs
-        }
+        admitted = {spec: self._enter(spec, self._read(spec, _others(spec, targets))) for spec in specs}
         self.load(self._manifest.data.values())
         return admitted
 
@@ -68,12 +69,23 @@ class Sources:
             if data not in self._loaded:
                 path, test_path = self._find(data.spec.path), self._find(data.spec.test_path)
                 spec = replace(data.spec, path=path, test_path=test_path)
-                self._keep(data, self._loader.load(spec, _others(data.spec, targets)))
+                self._keep(data, self._read(spec, _others(data.spec, targets)))
 
     def __getitem__(self, data: Data) -> Source:
         if data not in self._loaded:
             self.load([data])
         return self._loaded[data]
+
+    def _read(self, spec: DataSpec, exclude: list[str | int]) -> Source:
+        """A table that format 1 trained on is read as it was then, so that old and new trials compare."""
+        anywhere = replace(as_read(spec), path=None, test_path=None)
+        for data in self._from_format_1:
+            if replace(as_read(data.spec), path=None, test_path=None) == anywhere:
+                with suppress(InputError):
+                    source = self._loader.load(as_it_was_read(spec, data.task, data.account), exclude)
+                    if source.digest == data.digest:
+                        return source
+        return self._loader.load(spec, exclude)
 
     def _enter(self, typed: DataSpec, source: Source) -> Data:
         spec = typed if typed in self._manifest.data else self._known_name(typed, source)
@@ -83,6 +95,11 @@ class Sources:
         if spec not in self._manifest.data:
             shapes = _shapes(source)
             data = Data(spec, source.digest, source.task, source.majority_share, shapes, source.account)
+            data = (
+                replace(data, format=1)
+                if any(old.digest == data.digest for old in self._from_format_1)
+                else data
+            )
             self._manifest.data[spec], self._loaded[data] = data, source
         elif self._manifest.data[spec] not in self._loaded:
             self._keep(self._manifest.data[spec], source)
@@ -96,12 +113,15 @@ class Sources:
         return spec
 
     def _keep(self, data: Data, source: Source) -> None:
-        if source.digest == data.digest:
+        # Settings alone define generated rows, whose digest in format 1 depended on the machine.
+        same_rows = source.digest == data.digest or data.spec.name in GENERATED
+        if same_rows:
             self._restore_encodings(data, source)
-        if (source.digest, source.task, _shapes(source)) != (data.digest, data.task, data.shapes):
+        if not same_rows or (source.task, _shapes(source)) != (data.task, data.shapes):
             named = f"data.path={data.spec.path}" if data.spec.path else f"data={data.spec.name}"
             swept = len(_targets([*self._manifest.data, source.spec]).get(data.spec.path, ())) > 1
             also = " (or a column that was an input is now a swept target)" if swept else ""
+            also += " (or this release reads it otherwise: see the changelog)" * (data.format < FORMAT)
             raise DataChanged(
                 f"The data has changed since the study in {self._study} was trained on {named}{also}. "
                 "Old and new results must not mix: restore the data, or train again with another `out`."
@@ -111,13 +131,12 @@ class Sources:
     def _restore_encodings(self, data: Data, source: Source) -> None:
         """All of a study's trials see the same inputs, even if a later release encodes otherwise."""
         for split in *data.shapes, None:
-            with suppress(InputError):  # One that is absent or damaged is fitted again.
-                stored = Encoding.from_json(read_json(Store(self._study).encoding_file(data.name(split))))
-                source.restore(split, stored)
+            with suppress(*UNREADABLE):  # One that is absent or damaged is fitted again.
+                source.restore(split, Store(self._study).read_encoding(data.name(split)))
 
     def _locate(self, name: str, path: Path) -> None:
         absolute = path.resolve()
-        self._manifest.files[name] = Location(os.path.relpath(absolute, self._study.resolve()), str(absolute))
+        self._manifest.files[name] = Location(way_between(self._study.resolve(), absolute), str(absolute))
 
     def _find(self, name: str | None) -> str | None:
         """A file may have moved with the study, or stayed behind."""

@@ -37,6 +37,7 @@ class Trainer:
         jobs: Sequence[Job],
         receive: Callable[[Job, Results], object],
         checkpoint: Callable[[Sequence[str]], Checkpoint | None] = lambda ids: None,
+        last_epoch: int | None = None,
     ) -> None:
         """Train the jobs, and call `receive` for each as it finishes, one at a time."""
         if not jobs:
@@ -51,7 +52,7 @@ class Trainer:
             self.screen.progress(sum(len(job.ids) for job in jobs)) as advance,
             ThreadPoolExecutor(1) as receiver,
         ):
-            watch = Watch(progress=advance)
+            watch = Watch(progress=advance, last_epoch=last_epoch)
             tasks = self._tasks(jobs, (replace(watch, checkpoint=one) for one in checkpoints))
             try:
                 _await(receiver.submit(_receive_all, self.executor(tasks, watch.stop), receive))

@@ -17,7 +17,7 @@ class Options:
     executor: str = "local"
     address: str | None = None
     rank_by: str | None = None
-    average: str = "best"
+    average: str | None = None
     refit: bool | None = None
     report: bool = True
 

@@ -1,10 +1,8 @@
 """average.json: each data set's averaged model, with the numbers behind its pictures."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
-from mlpx.study.files import read_json, reading
 from mlpx.study.schema import Number, expect
 
 AVERAGE = "average.json"
@@ -29,14 +27,13 @@ SHAPE = {
 }
 
 
-def read_average(folder: Path, trials: Collection[str]) -> list[dict[str, Any]]:
-    models = read_json(folder / AVERAGE)
-    with reading(folder / AVERAGE):
-        expect(models, [SHAPE], "average")
-        for model in models:
-            if not model["members"] or any(member not in trials for member in model["members"]):
-                raise ValueError("its members are not this study's trials")
-            _check_pictures(model)
+def check_average(models: Any, trials: Collection[str]) -> list[dict[str, Any]]:
+    """Raises ValueError for anything that mlpx could not have written."""
+    expect(models, [SHAPE], "average")
+    for model in models:
+        if not model["members"] or any(member not in trials for member in model["members"]):
+            raise ValueError("its members are not this study's trials")
+        _check_pictures(model)
     return models
 
 

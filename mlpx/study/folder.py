@@ -9,17 +9,16 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mlpx.errors import InputError
-from mlpx.study.average import AVERAGE
+from mlpx.paths import Spot
 from mlpx.study.files import PARTIAL
 from mlpx.study.manifest import Manifest
 from mlpx.study.manifest_json import MANIFEST, read_manifest
+from mlpx.study.outputs import FIGURES, OUTPUTS, PAGE, RANKINGS, put_in_place
 from mlpx.study.store import SHELVES, STORE
-from mlpx.study.tables import TABLES
-from mlpx.version import __version__
 
 LOCK = ".mlpx.lock"
-REPORT_FOLDERS = ("figures", "tables")
-OWN_FILES = (MANIFEST, *TABLES, AVERAGE, "report.html")
+REPORT_FOLDERS = (FIGURES, RANKINGS)
+OWN_FILES = (MANIFEST, *OUTPUTS, PAGE)
 OWN_NAMES = (*OWN_FILES, STORE, *REPORT_FOLDERS)
 
 
@@ -32,7 +31,8 @@ class Folder:
     """A study's folder. A new one is created only when claimed, so a refused command leaves no trace."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.spot = Spot.of(path)
+        self.path = path = self.spot.absolute
         self._lock: FileLock | None = None
         self._shelves = [path / STORE, *(path / STORE / shelf for shelf in SHELVES)]
 
@@ -45,14 +45,15 @@ class Folder:
             if self._lock is not None:
                 self._lock.release()
 
-    def claim(self) -> None:
-        """Create and lock the folder, and clear away what a killed command left half written."""
+    def claim(self, manifest: Manifest) -> None:
+        """Create and lock the folder, and finish or clear away what a killed command left half done."""
         if self._lock is None:
             self._acquire()
             self._refuse_other_files()  # Another command may have got here first.
         for folder in self.path, *self._shelves:
             for partial in folder.glob(f".*{PARTIAL}"):
                 partial.unlink()
+        put_in_place(self.path, manifest)
 
     def _read(self) -> Manifest:
         with self._refusing_if_unwritable():
@@ -64,11 +65,6 @@ class Folder:
             read_manifest(self.path)  # Refuse another program's manifest before leaving a lock beside it.
         self._acquire()
         manifest = read_manifest(self.path)
-        if manifest.version != __version__:
-            raise InputError(
-                f"{self.path} was trained by mlpx {manifest.version}, and this is mlpx {__version__}. "
-                f"Their results must not mix: choose another `out`, or install mlpx {manifest.version}."
-            )
         self._refuse_obstacles()
         return manifest
 
@@ -96,12 +92,12 @@ class Folder:
             ) from None
         except OSError as error:
             raise InputError(
-                f"Cannot write in out={self.path}: {error.strerror}. Choose another `out`."
+                f"Cannot write in out={self.spot.shown}: {error.strerror}. Choose another `out`."
             ) from error
 
     def _refuse_other_files(self) -> None:
         if taken := [name for name in OWN_NAMES if os.path.lexists(self.path / name)]:
             raise InputError(
-                f"out={self.path} already holds {', '.join(taken)}, which a new study would overwrite. "
-                "Choose another `out`."
+                f"out={self.spot.shown} already holds {', '.join(taken)}, which a new study would "
+                "overwrite. Choose another `out`."
             )

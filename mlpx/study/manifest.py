@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shlex
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +10,16 @@ from typing import Any, NamedTuple
 
 from mlpx.data.dataset import Shape
 from mlpx.errors import InputError
+from mlpx.paths import for_shell
 from mlpx.rules import MAX_TRIALS
 from mlpx.spec.data import DataSpec
 from mlpx.spec.keys import FIELDS, OUT_KEYS, flatten
 from mlpx.spec.trial import Config, Trial
+from mlpx.study.migration import in_whole_epochs
+from mlpx.user_code import code_digest
 from mlpx.version import __version__
 
+FORMAT = 2
 PATH_KEYS = ("data.path", "data.test_path")
 IMBALANCE = 0.8  # With more of the rows in one class, the others are rare.
 NAMING_OUT = tuple(f"{key}=" for key in OUT_KEYS)
@@ -32,7 +35,7 @@ def fingerprint(settings: Mapping[str, Any], digest: str) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """One setting of the `data.*` keys, and what was found when that data was loaded."""
+    """One setting of the `data.*` keys, and what was found when the study's `format` first loaded it."""
 
     spec: DataSpec
     digest: str
@@ -40,6 +43,7 @@ class Data:
     majority_share: float
     shapes: Mapping[Split, Shape]
     account: Mapping[str, Any]
+    format: int = FORMAT
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -56,11 +60,17 @@ class Data:
 
 @dataclass(eq=False)
 class Configuration:
-    """A settled configuration. `seeds` gives, for each seed, the batch that first asked for it."""
+    """A settled configuration. `seeds` gives, for each seed, the batch that first asked for it.
+
+    `code` is the digest of its `model.factory`. `rounded_from` is the `train.steps` that was typed, if format
+    1 made more updates than that.
+    """
 
     config: Config
     data: Data
     number: int
+    code: str | None = None
+    rounded_from: int | None = None
     seeds: dict[int, int] = field(default_factory=dict)
 
     @cached_property
@@ -68,8 +78,26 @@ class Configuration:
         return flatten(self.config)
 
     @cached_property
+    def _rounded(self) -> dict[Split, Config]:
+        steps = self.rounded_from or self.config.train.steps
+        return {
+            split: in_whole_epochs(self.config, steps, shape)
+            for split, shape in self.data.shapes.items()
+            if steps
+        }
+
+    def config_for(self, split: Split) -> Config:
+        return self._rounded[split] if self.rounded_from else self.config
+
+    @cached_property
     def _key(self) -> bytes:
-        return fingerprint(self.settings, self.data.digest)
+        """A trial of format 1 keeps its id, and one whose last epoch is cut short gets another."""
+        identity = self.settings | {"code": self.code}
+        if self.rounded_from:
+            identity["train.steps"] = self.rounded_from
+        elif self.config.train.steps and any(config != self.config for config in self._rounded.values()):
+            identity["cut short"] = True
+        return fingerprint(identity, self.data.digest)
 
     def ids(self, seed: int) -> list[str]:
         """The id of this seed's trial on each split. The letter keeps readers from seeing a number."""
@@ -92,7 +120,7 @@ class Entry(NamedTuple):
 
     @property
     def trial(self) -> Trial:
-        return Trial(self.configuration.config, self.seed, *self.split)
+        return Trial(self.configuration.config_for(self.split), self.seed, *self.split)
 
     @property
     def batch(self) -> int:
@@ -118,9 +146,9 @@ class Command:
     def line(self, out: Path | None = None) -> str:
         """The command for a shell, aimed at the study in `out` if one is given."""
         if out is None:
-            return shlex.join(["mlpx", *self.arguments])
+            return for_shell(["mlpx", *self.arguments])
         kept = [argument for argument in self.arguments if not argument.startswith(NAMING_OUT)]
-        return shlex.join(["mlpx", *kept, f"out={out}"])
+        return for_shell(["mlpx", *kept, f"out={out}"])
 
 
 class Location(NamedTuple):
@@ -135,7 +163,8 @@ class Manifest:
     """The union of a study's commands.
 
     `arrivals` gives each batch's trials. `searched` has a trial of each configuration that a search tried,
-    in order. `tables` holds each CSV's checksum once all have been written.
+    in order. `digests` vouch for the CSVs and average.json, once there are any. They were written in
+    `tables_format`.
     """
 
     version: str = __version__
@@ -143,7 +172,7 @@ class Manifest:
     batches: list[Batch] = field(default_factory=list)
     files: dict[str, Location] = field(default_factory=dict)
     data: dict[DataSpec, Data] = field(default_factory=dict)
-    configurations: dict[Config, Configuration] = field(default_factory=dict)
+    configurations: dict[tuple[Config, int | None], Configuration] = field(default_factory=dict)
     trials: dict[str, Entry] = field(default_factory=dict)
     arrivals: dict[int, list[str]] = field(default_factory=dict)
     searched: list[str] = field(default_factory=list)
@@ -151,12 +180,19 @@ class Manifest:
     average: str = "best"
     refit: bool | None = None
     seconds: float = 0.0
-    tables: dict[str, str] = field(default_factory=dict)
+    digests: dict[str, str] = field(default_factory=dict)
+    tables_format: int = FORMAT
 
-    def enter(self, config: Config) -> Configuration:
+    @property
+    def configs(self) -> list[Config]:
+        return [config for config, _ in self.configurations]
+
+    def enter(
+        self, config: Config, code: str | None = None, rounded_from: int | None = None
+    ) -> Configuration:
         """The study's own copy of a settled configuration, so that duplicates merge."""
-        new = Configuration(config, self.data[config.data], len(self.configurations))
-        return self.configurations.setdefault(config, new)
+        new = Configuration(config, self.data[config.data], len(self.configurations), code, rounded_from)
+        return self.configurations.setdefault((config, rounded_from), new)
 
     def add(self, configuration: Configuration, seed: int, batch: int) -> list[str]:
         """Add a seed's trials, one for each split, unless they are there. Returns their ids."""
@@ -177,13 +213,31 @@ class Manifest:
         """The commands that would finish the study in `out`."""
         return [command.line(out) for command in self.commands if not command.finished]
 
+    def mending(self, out: Path) -> str:
+        """What to do about a damaged file of the study in `out`."""
+        command = next((one for one in reversed(self.commands) if one.finished), self.commands[-1])
+        if any(
+            name.startswith("memory:") for spec in self.data for name in (spec.path, spec.test_path) if name
+        ):
+            return (
+                "To make it again, repeat a call of mlpx.run that made the study, with the same data and "
+                "`out`."
+            )
+        return f"To make it again, run: {command.line(out)}"
 
-def trust_factories(configs: Iterable[Config], factories: Collection[str]) -> None:
-    """Refuse to go on with code that a study names and the user has not."""
-    used = {config.model.factory for config in configs if config.model.factory}
-    if unnamed := sorted(used.difference(factories)):
-        argument = shlex.quote(f"model.factory={','.join(unnamed)}")
+
+def trust_factories(configurations: Iterable[Configuration], factories: Collection[str]) -> None:
+    """Refuse to go on with code that a study names and the user has not, or that has been edited since."""
+    used = {(one.config.model.factory, one.code) for one in configurations if one.config.model.factory}
+    if unnamed := sorted({factory for factory, _ in used}.difference(factories)):
+        argument = for_shell([f"model.factory={','.join(unnamed)}"])
         raise InputError(
             f"This study builds networks with {', '.join(unnamed)}, and mlpx runs no code on a study's word "
             f"alone. If you trust that code, repeat {argument} on the command line."
         )
+    for factory, code in used:
+        if code is not None and code_digest(factory) not in (code, None):
+            raise InputError(
+                f"The code of model.factory={factory} has changed since this study was trained with it. "
+                "Put back the code that it was trained with, or train the new code with another `out`."
+            )

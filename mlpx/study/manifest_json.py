@@ -11,12 +11,25 @@ from mlpx.errors import InputError, suggest
 from mlpx.rules.values import MAX_WORKERS
 from mlpx.spec.data import DataSpec
 from mlpx.spec.keys import FIELDS, unflatten
-from mlpx.study.files import read_json, reading, write_json
-from mlpx.study.manifest import Batch, Command, Configuration, Data, Location, Manifest, distinct_values
+from mlpx.study.average import AVERAGE
+from mlpx.study.files import check_seal, read_json, reading, sealed, write_json
+from mlpx.study.manifest import (
+    FORMAT,
+    Batch,
+    Command,
+    Configuration,
+    Data,
+    Location,
+    Manifest,
+    distinct_values,
+)
+from mlpx.study.migration import in_whole_epochs, migrate
 from mlpx.study.schema import Number, expect
 
-FORMAT = 2
 MANIFEST = "manifest.json"
+# The seal leaves out what no result depends on, and the digests, which their own files check.
+UNSEALED = ("mlpx", "versions", "hardware", "seconds", "commands", "files", "tables", "average_digest")
+ADVICE = "It is the one file that mlpx cannot make again: restore it, or train again with another `out`."
 
 COUNT = range(2**63)
 KEYS = frozenset(key for names in FIELDS.values() for key in names) | {"device"}
@@ -38,6 +51,8 @@ SHAPE = {
     "average": str,
     "refit?": bool | None,
     "tables": {str: str},
+    "average_digest?": str | None,
+    "tables_format?": range(1, FORMAT + 1),
     "commands": [{"arguments": [str], "versions": {str: str}, "hardware": {str: str}, "finished": bool}],
     "batches": [{"command": COUNT, "workers": range(1, MAX_WORKERS + 1)}],
     "files": {str: {"relative": str, "absolute": str}},
@@ -49,36 +64,45 @@ SHAPE = {
             "majority_share": Number,
             "splits": [SPLIT],
             "account": ACCOUNT,
+            "format?": range(1, FORMAT + 1),
         }
     ],
     "searched": [str],
     "settings": dict,
     "configurations": [
-        {"data": COUNT, "case?": str, "settings": dict, "seeds": {str: [range(rules.MAX_SEED + 1)]}}
+        {
+            "data": COUNT,
+            "case?": str,
+            "code?": str,
+            "rounded_from?": int | None,
+            "settings": dict,
+            "seeds": {str: [range(rules.MAX_SEED + 1)]},
+        }
     ],
 }
 
 
 def write_manifest(manifest: Manifest, folder: Path) -> None:
-    write_json(to_json(manifest), folder / MANIFEST, durable=True)
+    write_json(sealed(to_json(manifest), UNSEALED), folder / MANIFEST, durable=True)
 
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not path.is_file():
         raise InputError(f"{folder} is not a study: it has no {MANIFEST}. Give the folder that a run wrote.")
-    stored = read_json(path)
+    with reading(path, ADVICE):
+        stored = read_json(path)
     if not isinstance(stored, dict) or type(stored.get("format")) is not int:
         raise InputError(f"{folder} is not a study: mlpx did not write its {MANIFEST}. Give another folder.")
     if not 1 <= stored["format"] <= FORMAT:
         raise InputError(
             f"{path} has format {stored['format']}, and this mlpx reads formats 1 to {FORMAT}. Upgrade mlpx."
         )
-    with reading(path):
-        manifest = from_json(stored)
-    if stored["format"] == 1 and any(data.has_rare_class for data in manifest.data.values()):
-        manifest.rank_by = manifest.rank_by or "balanced_accuracy"  # The default under which it was ranked.
-    return manifest
+    with reading(path, ADVICE):
+        expect(stored, SHAPE, "manifest")
+        manifest = from_json(migrate(stored) if stored["format"] == 1 else stored)
+        check_seal(stored, UNSEALED)
+        return manifest
 
 
 def to_json(manifest: Manifest) -> dict[str, Any]:
@@ -97,7 +121,9 @@ def to_json(manifest: Manifest) -> dict[str, Any]:
         "rank_by": manifest.rank_by,
         "average": manifest.average,
         "refit": manifest.refit,
-        "tables": manifest.tables,
+        "tables": {name: digest for name, digest in manifest.digests.items() if name != AVERAGE},
+        "average_digest": manifest.digests.get(AVERAGE),
+        "tables_format": manifest.tables_format,
         "commands": [asdict(command) for command in manifest.commands],
         "batches": [batch._asdict() for batch in manifest.batches],
         "files": {name: location._asdict() for name, location in manifest.files.items()},
@@ -119,6 +145,7 @@ def _data_to_json(data: Data) -> dict[str, Any]:
             for (fold, repeat), shape in data.shapes.items()
         ],
         "account": data.account,
+        "format": data.format,
     }
 
 
@@ -127,13 +154,21 @@ def _configuration_to_json(configuration: Configuration, data: int, swept: Seque
     for seed, batch in configuration.seeds.items():
         seeds.setdefault(batch, []).append(seed)
     own = {key: value for key in swept if (value := configuration.settings[key]) is not None}
-    case = {"case": configuration.config.case} if configuration.config.case is not None else {}
-    return {**case, "data": data, "settings": own, "seeds": seeds}
+    optional = {
+        "case": configuration.config.case,
+        "code": configuration.code,
+        "rounded_from": configuration.rounded_from,
+    }
+    return {
+        **{key: value for key, value in optional.items() if value is not None},
+        "data": data,
+        "settings": own,
+        "seeds": seeds,
+    }
 
 
 def from_json(stored: dict[str, Any]) -> Manifest:
     """Raises ValueError for anything that mlpx could not have written."""
-    expect(stored, SHAPE, "manifest")
     if stored["rank_by"] not in (None, *rules.METRICS):
         raise ValueError(f"rank_by cannot be {stored['rank_by']!r:.40}")
     manifest = Manifest(
@@ -148,7 +183,8 @@ def from_json(stored: dict[str, Any]) -> Manifest:
         average=stored["average"],
         refit=stored.get("refit"),
         seconds=stored["seconds"]["train"],
-        tables=stored["tables"],
+        digests=digests_in(stored),
+        tables_format=stored.get("tables_format", FORMAT),
         searched=stored["searched"],
     )
     for batch in manifest.batches:
@@ -158,6 +194,10 @@ def from_json(stored: dict[str, Any]) -> Manifest:
     if not manifest.trials:
         raise ValueError("it lists no trials")
     return manifest
+
+
+def digests_in(stored: dict[str, Any]) -> dict[str, str]:
+    return stored["tables"] | ({AVERAGE: stored["average_digest"]} if stored.get("average_digest") else {})
 
 
 def _add_configuration(manifest: Manifest, one: dict[str, Any], stored: dict[str, Any]) -> None:
@@ -171,7 +211,10 @@ def _add_configuration(manifest: Manifest, one: dict[str, Any], stored: dict[str
         manifest.data[config.data] = _data_from_json(config.data, stored["data"][one["data"]])
     if rules.settle(config, manifest.data[config.data].task) != config:
         raise ValueError("a configuration's settings do not suit each other or its data")
-    configuration = manifest.enter(config)
+    if typed := one.get("rounded_from"):
+        made = [in_whole_epochs(config, typed, shape) for shape in manifest.data[config.data].shapes.values()]
+        config, typed = made[0], typed if any(other.train.steps != typed for other in made) else None
+    configuration = manifest.enter(config, one.get("code"), typed)
     for batch, seeds in one["seeds"].items():
         expect(int(batch), range(len(manifest.batches)), "a configuration's batch")
         for seed in seeds:
@@ -189,4 +232,12 @@ def _data_from_json(spec: DataSpec, stored: dict[str, Any]) -> Data:
     }
     if not shapes or stored["task"] not in ("classification", "regression"):
         raise ValueError("a data set has no splits or no task")
-    return Data(spec, stored["digest"], stored["task"], stored["majority_share"], shapes, stored["account"])
+    return Data(
+        spec,
+        stored["digest"],
+        stored["task"],
+        stored["majority_share"],
+        shapes,
+        stored["account"],
+        stored.get("format", FORMAT),
+    )

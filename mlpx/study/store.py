@@ -1,6 +1,6 @@
-"""The store/ folder: each finished group's results and weights, and unfinished groups' checkpoints.
+"""The store/ folder: each finished group's results and weights, each split's encoding, and checkpoints.
 
-A file is named after the trials in it, and one that cannot be read counts as absent: it can be made again.
+Every file holds a digest of itself. One that is damaged is never used, and the next command makes it again.
 """
 
 import hashlib
@@ -16,21 +16,31 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from mlpx.backends.results import Arrays, Results
-from mlpx.study.files import atomic
+from mlpx.data import Encoding
+from mlpx.study.files import DAMAGED, SEAL, atomic, check_seal, read_json, sealed, write_json
 
-STORE = "store"
-SHELVES = ("results", "weights", "checkpoints", "encodings")
+STORE, NEXT = "store", "next"
+SHELVES = ("results", "weights", "checkpoints", "encodings", NEXT)
 STATUSES = ("ok", "diverged", "failed")
 RANKS = {"scores": 1, "history": 2, "layers": 3}  # The axes of each kind of array in Results.
-UNREADABLE = (OSError, SafetensorError, KeyError, IndexError, TypeError, ValueError)
+UNREADABLE = (OSError, SafetensorError, KeyError, IndexError, TypeError, ValueError, RecursionError)
 
 
 class Record(NamedTuple):
-    """A finished group's results without the weights, and the run that trained it."""
+    """A finished group's results without the weights, and the run that trained it. Format 1 `sealed` none."""
 
     ids: Sequence[str]
     results: Results
     run: str
+    sealed: bool = True
+
+
+class Place(NamedTuple):
+    """The file and the row that hold a trial's weights."""
+
+    path: Path
+    row: int
+    sealed: bool
 
 
 class Store:
@@ -43,18 +53,33 @@ class Store:
         self.path = study / STORE
         self._machine = machine
         self.records: dict[str, Record] = {}
+        self.unreadable: list[Path] = []
         self._seconds: dict[str, tuple[float, float]] = {}
         self._run = os.urandom(8).hex()
+        self._verified: set[tuple[Path, int]] = set()
 
     def create(self) -> None:
         for shelf in SHELVES:
             (self.path / shelf).mkdir(parents=True, exist_ok=True)
 
     def load(self) -> None:
-        """Take in the results of earlier runs."""
+        """Take in the results of earlier runs, the sealed ones first."""
+        found = []
         for path in self._files("results"):
-            with suppress(*UNREADABLE):
-                self._index(_read_record(path))
+            try:
+                found.append(_read_record(path))
+            except UNREADABLE:
+                self.unreadable.append(path)
+        for record in sorted(found, key=lambda record: not record.sealed):
+            self._index(record)
+
+    def damaged(self, *shelves: str) -> Iterator[Path]:
+        """The files on these shelves that are not as they were written."""
+        for path in (path for shelf in shelves for path in self._files(shelf)):
+            try:
+                self.read_encoding(path.stem) if path.suffix == ".json" else self._verify(path)
+            except UNREADABLE:
+                yield path
 
     def is_done(self, trial_id: str) -> bool:
         """A failure may have been the machine's, so a failed trial is tried again."""
@@ -64,8 +89,11 @@ class Store:
         """Save a finished group. The results file is what makes it count, so it comes last."""
         if keep_weights and results.weights:
             self.keep_weights(ids, results.weights)
-        _write_record(self.remember(ids, results), self._file("results", ids))
+        self.seal(self.remember(ids, results))
         self.checkpoint(ids).path.unlink(missing_ok=True)
+
+    def seal(self, record: Record) -> None:
+        _write_record(record, self._file("results", record.ids))
 
     def remember(self, ids: Sequence[str], results: Results) -> Record:
         """Hold a finished group's results in memory."""
@@ -74,16 +102,30 @@ class Store:
         return record
 
     def keep_weights(self, ids: Sequence[str], weights: Arrays) -> None:
-        _write(weights, {"trials": ",".join(ids)}, self._file("weights", ids))
+        path = self._file("weights", ids)
+        _write(weights, {"trials": ",".join(ids)}, path)
+        self._verified.add((path, path.stat().st_mtime_ns))
 
-    def weight_files(self) -> dict[str, tuple[Path, int]]:
-        """The file and row that hold each trial's weights, for the trials whose weights were kept."""
-        found: dict[str, tuple[Path, int]] = {}
+    def weight_places(self) -> dict[str, Place]:
+        """Where the weights are, for the trials whose weights were kept."""
+        found: dict[str, Place] = {}
         for path in self._files("weights"):
             with suppress(*UNREADABLE), safe_open(path, "np") as file:
-                ids = file.metadata()["trials"].split(",")
-                found |= {trial_id: (path, row) for row, trial_id in enumerate(ids)}
+                notes = file.metadata()
+                for row, trial_id in enumerate(notes["trials"].split(",")):
+                    if SEAL in notes or trial_id not in found:
+                        found[trial_id] = Place(path, row, SEAL in notes)
         return found
+
+    def read_weights(self, place: Place) -> Arrays:
+        """One trial's weights. Raises ValueError if their file is damaged."""
+        try:
+            self._verify(place.path)
+            with safe_open(place.path, "np") as file:
+                names: Iterable[str] = file.keys()
+                return {name: np.array(file.get_slice(name)[place.row : place.row + 1][0]) for name in names}
+        except UNREADABLE as error:
+            raise ValueError(DAMAGED) from error
 
     def checkpoint(self, ids: Sequence[str]) -> "CheckpointFile":
         return CheckpointFile(self._file("checkpoints", [self._machine, *ids]))
@@ -95,6 +137,15 @@ class Store:
     def encoding_file(self, name: str) -> Path:
         return self.path / "encodings" / f"{name}.json"
 
+    def read_encoding(self, name: str) -> Encoding:
+        stored = read_json(self.encoding_file(name))
+        encoding = Encoding.from_json(stored)
+        check_seal({**stored, "name": name})
+        return encoding
+
+    def keep_encoding(self, name: str, encoding: Encoding) -> None:
+        write_json(sealed({"name": name, **encoding.to_json()}), self.encoding_file(name))
+
     @property
     def has_grown(self) -> bool:
         """Whether this run has trained anything."""
@@ -104,6 +155,11 @@ class Store:
     def seconds(self) -> float:
         """From each run's first weight drawn to its last score computed, summed over the runs."""
         return sum(ended - began for began, ended in self._seconds.values())
+
+    def _verify(self, path: Path) -> None:
+        if (version := (path, path.stat().st_mtime_ns)) not in self._verified:
+            _read(path)
+            self._verified.add(version)
 
     def _index(self, record: Record) -> None:
         self.records.update({trial_id: record for trial_id in record.ids if not self.is_done(trial_id)})
@@ -116,7 +172,8 @@ class Store:
         return self.path / shelf / f"{name}.safetensors"
 
     def _files(self, shelf: str) -> Iterator[Path]:
-        return filter(Path.is_file, sorted((self.path / shelf).glob("*.safetensors")))
+        pattern = "*.json" if shelf == "encodings" else "*.safetensors"
+        return filter(Path.is_file, sorted((self.path / shelf).glob(pattern)))
 
 
 @dataclass(frozen=True)
@@ -126,23 +183,14 @@ class CheckpointFile:
     path: Path
 
     def load(self) -> Arrays | None:
-        try:
-            return _read(self.path)[0] if self.path.is_file() else None
-        except UNREADABLE:
-            return None
+        with suppress(*UNREADABLE):
+            if self.path.is_file():
+                state, notes = _read(self.path)
+                return state if SEAL in notes else None
+        return None
 
     def save(self, state: Arrays) -> None:
         _write(state, {}, self.path)
-
-
-def read_weights(path: Path, row: int) -> Arrays | None:
-    """One trial's weights, without reading its neighbours'."""
-    try:
-        with safe_open(path, "np") as file:
-            names: Iterable[str] = file.keys()
-            return {name: np.array(file.get_slice(name)[row : row + 1][0]) for name in names}
-    except UNREADABLE:
-        return None
 
 
 def _write_record(record: Record, path: Path) -> None:
@@ -173,17 +221,28 @@ def _read_record(path: Path) -> Record:
     epochs, best_epoch = arrays["epochs"], arrays["best_epoch"]
     error = notes.get("error")
     results = Results(status, epochs, best_epoch, scores, history, layers, {}, error, began, ended)
-    return Record(ids, results, notes["run"])
+    return Record(ids, results, notes["run"], SEAL in notes)
+
+
+def _digest(arrays: Arrays, notes: Mapping[str, str]) -> str:
+    digest = hashlib.sha256(repr(sorted(item for item in notes.items() if item[0] != SEAL)).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.shape}{array.dtype.name}".encode())
+        digest.update(array.reshape(-1).data)
+    return digest.hexdigest()
 
 
 def _write(arrays: Arrays, notes: Mapping[str, str], path: Path) -> None:
     # safetensors copies an array's memory as it lies, whatever its strides.
     dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     with atomic(path) as file:
-        file.write(save(dense, dict(notes) or None))
+        file.write(save(dense, {**notes, SEAL: _digest(dense, notes)}))
 
 
 def _read(path: Path) -> tuple[Arrays, dict[str, str]]:
     with safe_open(path, "np") as file:
         names: Iterable[str] = file.keys()
-        return {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+        arrays, notes = {name: file.get_tensor(name) for name in names}, file.metadata() or {}
+    if SEAL in notes and notes[SEAL] != _digest(arrays, notes):
+        raise ValueError(DAMAGED)
+    return arrays, notes

@@ -1,9 +1,12 @@
 """A study, opened for reading. Nothing in it is run, and nothing is written."""
 
+import json
 import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
@@ -12,16 +15,17 @@ import pyarrow.csv
 from mlpx.backends.results import Arrays
 from mlpx.data import Encoding
 from mlpx.errors import InputError
-from mlpx.paths import as_typed
+from mlpx.paths import Spot, as_typed
 from mlpx.spec.trial import Trial
 from mlpx.stats import Design, summarise
 from mlpx.stats.summary import SCORE_PREFIXES
-from mlpx.study.average import read_average
+from mlpx.study.average import AVERAGE, check_average
 from mlpx.study.columns import cell, design_of
 from mlpx.study.files import read_json, reading
-from mlpx.study.manifest import Entry, Manifest
-from mlpx.study.manifest_json import MANIFEST, read_manifest
-from mlpx.study.store import STATUSES, Store, read_weights
+from mlpx.study.manifest import Configuration, Entry, Manifest
+from mlpx.study.manifest_json import ADVICE, MANIFEST, digests_in, read_manifest
+from mlpx.study.outputs import open_output
+from mlpx.study.store import STATUSES, Place, Store
 from mlpx.study.tables import Tables, join_trials
 
 TYPES = {
@@ -31,21 +35,26 @@ TYPES = {
 
 
 class Study:
-    """The tables, weights and settings in a study's folder. Each is read when it is first used."""
+    """The tables, weights and settings in a study's folder.
 
-    def __init__(self, path: Path, contents: Manifest, tables: Tables | None = None) -> None:
-        self.path = path
+    Each is read and checked when it is first used.
+    """
+
+    def __init__(self, spot: Spot, contents: Manifest, tables: Tables | None = None) -> None:
+        self.spot, self.path = spot, spot.absolute
         self.contents = contents
         self._tables = tables
+        self._store = Store(self.path)
+        self._current_at = 0, 0
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Study":
         folder = as_typed(path)
         contents = read_manifest(folder)
-        if not contents.tables:
+        if not contents.digests:
             commands = contents.unfinished(folder) or [contents.commands[-1].line(folder)]
             raise InputError(f"The study in {folder} is not finished. To finish it, run: {commands[-1]}")
-        return cls(folder, contents)
+        return cls(Spot.of(folder), contents)
 
     def __repr__(self) -> str:
         return f"Study.open({str(self.path)!r})"
@@ -53,7 +62,24 @@ class Study:
     @cached_property
     def manifest(self) -> dict[str, Any]:
         """manifest.json, as plain data."""
-        return read_json(self.path / MANIFEST)
+        with reading(self.path / MANIFEST, ADVICE):
+            return read_json(self.path / MANIFEST)
+
+    def is_outdated(self) -> bool:
+        """Whether a later command has given the study other results since it was opened."""
+        with suppress(OSError, ValueError, LookupError, TypeError):  # What has been read can still be used.
+            status = (self.path / MANIFEST).stat()
+            if (written := (status.st_ino, status.st_mtime_ns)) != self._current_at:
+                if digests_in(read_json(self.path / MANIFEST)) != self.contents.digests:
+                    return True
+                self._current_at = written
+        return False
+
+    @contextmanager
+    def output(self, name: str) -> Iterator[BinaryIO]:
+        """One of the CSVs or average.json, if it is as it was written."""
+        with self._reading(self.path / name), open_output(self.path, self.contents, name) as file:
+            yield file
 
     @property
     def commands(self) -> list[str]:
@@ -80,7 +106,7 @@ class Study:
 
     @cached_property
     def layers(self) -> pd.DataFrame | None:
-        recorded = "layers.csv" in self.contents.tables
+        recorded = "layers.csv" in self.contents.digests
         return self._read("layers.csv", ["trial", "epoch", "layer"]) if recorded else None
 
     @cached_property
@@ -105,7 +131,11 @@ class Study:
     @cached_property
     def average(self) -> list[dict[str, Any]]:
         """For each data set, the trials that validation selected and how their average scores."""
-        return read_average(self.path, self.contents.trials)
+        with self.output(AVERAGE) as file:
+            return check_average(json.load(file), self.contents.trials)
+
+    def configuration(self, trial_id: str) -> Configuration:
+        return self._entry(trial_id).configuration
 
     def trial(self, trial_id: str) -> Trial:
         return self._entry(trial_id).trial
@@ -114,30 +144,33 @@ class Study:
         """A trial's weights by their names in its `state_dict`, or None if they were not kept."""
         self._entry(trial_id)
         name = self.average[0]["refitted"][trial_id] if refitted else trial_id
-        return read_weights(*self._weight_files[name]) if name in self._weight_files else None
+        if name not in self.weight_places:
+            return None
+        with self._reading(self.weight_places[name].path):
+            return self._store.read_weights(self.weight_places[name])
 
     def encoding(self, trial_id: str, refitted: bool = False) -> Encoding:
         """What turns raw rows into this trial's inputs."""
         entry = self._entry(trial_id)
-        path = Store(self.path).encoding_file(
-            entry.configuration.data.name(None if refitted else entry.split)
-        )
-        stored = read_json(path)
-        with reading(path):
-            return Encoding.from_json(stored)
+        name = entry.configuration.data.name(None if refitted else entry.split)
+        with self._reading(self._store.encoding_file(name)):
+            return self._store.read_encoding(name)
+
+    @cached_property
+    def weight_places(self) -> dict[str, Place]:
+        return self._store.weight_places()
 
     @cached_property
     def _outcomes(self) -> pd.DataFrame:
         required = ["trial", "status", "epochs", "best_epoch"]
         table = self._read("trials.csv", required, SCORE_PREFIXES)
-        with reading(self.path / "trials.csv"):
+        with self._reading(self.path / "trials.csv"):
             if table.empty or not table["status"].isin(STATUSES).all() or not table["trial"].is_unique:
                 raise ValueError("it needs one row for each trial, with a known status")
         return table
 
-    @cached_property
-    def _weight_files(self) -> dict[str, tuple[Path, int]]:
-        return Store(self.path).weight_files()
+    def _reading(self, path: Path) -> AbstractContextManager[None]:
+        return reading(path, self.contents.mending(self.spot.shown))
 
     def _entry(self, trial_id: str) -> Entry:
         if trial_id not in self.contents.trials:
@@ -148,16 +181,15 @@ class Study:
 
     def _read(self, name: str, required: list[str], prefixes: tuple[str, ...] = ("",)) -> pd.DataFrame:
         """A table's required columns, and the columns of numbers whose names start with a prefix."""
-        path = self.path / name
-        with reading(path):
-            with path.open(encoding="utf-8-sig") as file:
-                header = file.readline(2**16).rstrip("\n").replace('"', "").split(",")
+        with self.output(name) as file:
+            header = file.readline(2**16).decode().rstrip("\n").replace('"', "").split(",")
+            file.seek(0)
             names = list(dict.fromkeys([*required, *(one for one in header if one.startswith(prefixes))]))
             if missing := [column for column in required if column not in header]:
                 raise ValueError(f"it has no column {missing[0]!r}")
             types = {column: TYPES.get(column, pa.float64()) for column in names}
             table = pyarrow.csv.read_csv(
-                path,
+                file,
                 parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
                 convert_options=pyarrow.csv.ConvertOptions(column_types=types, include_columns=names),
             )

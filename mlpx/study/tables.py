@@ -12,7 +12,7 @@ from mlpx.backends.results import Results
 from mlpx.rules import METRICS
 from mlpx.stats import Design, summarise
 from mlpx.study.columns import describe, design_of, in_order
-from mlpx.study.files import atomic, checksum
+from mlpx.study.files import atomic
 from mlpx.study.manifest import Manifest
 from mlpx.study.store import Record
 from mlpx.study.text import write_csv, write_rows
@@ -25,12 +25,12 @@ _SCORES = [f"{part}_{metric}" for part in _PARTS for metric in METRICS]
 
 
 class Tables(NamedTuple):
-    """The tables small enough to keep at hand, and the checksum of every file written."""
+    """The tables small enough to keep at hand, and the name of every file written."""
 
     design: Design
     trials: pd.DataFrame
     summary: pd.DataFrame
-    checksums: dict[str, str]
+    names: list[str]
 
 
 class Share(NamedTuple):
@@ -56,7 +56,7 @@ def write_tables(manifest: Manifest, records: Mapping[str, Record], folder: Path
         if kind == "history" or any(share.results.layers for share in shares):
             _write_epochs(kind, ids, shares, folder)
             written.append(f"{kind}.csv")
-    return Tables(design, trials, summary, {name: checksum(folder / name) for name in written})
+    return Tables(design, trials, summary, written)
 
 
 def trials_table(

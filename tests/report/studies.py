@@ -8,6 +8,7 @@ import pandas as pd
 from rich.console import Console
 
 from mlpx import report
+from mlpx.paths import Spot
 from mlpx.spec.trial import Trial
 from mlpx.stats import Design, summarise
 from tests.support import make_config
@@ -40,6 +41,7 @@ def make_study(path, configurations, *, unit="seed", losses=SETTLED, columns=Non
     config = make_config(parts.pop("config", None))
     study = {
         "path": path,
+        "spot": Spot.of(path),
         "trials": trials,
         "summary": summarise(trials, design),
         "design": design,
@@ -49,6 +51,7 @@ def make_study(path, configurations, *, unit="seed", losses=SETTLED, columns=Non
         "accounts": [{"where": {}, "lines": ["1,000 rows."], "notes": [], "columns": []}],
         "commands": ["mlpx -m"],
         "searched": [],
+        "is_outdated": lambda: False,
         "manifest": {"versions": {"mlpx": "0"}, "hardware": {"cpu": "any"}},
         "trial": lambda trial_id: Trial(config, 0),
     }

@@ -117,12 +117,11 @@ def test_a_torch_engine_resumes_and_reproduces_with_the_groups_that_it_first_had
     assert runner.reproduce(tmp_path / "resumed").identical
 
 
-def test_an_interrupted_change_of_ranking_leaves_no_summary_that_contradicts_the_manifest(tmp_path):
+def test_an_interrupted_change_of_ranking_leaves_the_study_ranked_as_it_was(tmp_path):
     sweep(tmp_path, "seed=5")
     interrupted(tmp_path, *SHAPES, "rank_by=loss")
-    with pytest.raises(InputError, match=r"not finished.*rank_by=loss"):
-        runner.reproduce(tmp_path)
-    sweep(tmp_path, *SHAPES, "rank_by=loss")
+    assert Study.open(tmp_path).design.rank_by == "accuracy" and runner.reproduce(tmp_path).identical
+    assert sweep(tmp_path, *SHAPES, "rank_by=loss").study.design.rank_by == "loss"
     assert runner.reproduce(tmp_path).identical
 
 
@@ -264,20 +263,14 @@ def test_a_link_that_leads_out_of_the_study_is_refused_before_training(tmp_path,
     assert snapshot(tmp_path) == before
 
 
-def test_another_version_of_mlpx_does_not_add_to_a_study(tmp_path):
-    manifest = sweep(tmp_path).study.manifest
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"mlpx": "0.0.1"}))
-    with pytest.raises(InputError, match=r"mlpx 0\.0\.1.*another `out`"):
-        sweep(tmp_path, "seed=1")
-
-
-def test_extending_warns_of_a_new_machine_and_of_a_stale_report(tmp_path):
+def test_extending_names_a_new_machine_and_removes_a_stale_report(tmp_path):
     manifest, console = sweep(tmp_path).study.manifest, log()
     manifest["commands"][0]["hardware"]["cpu"] = "abacus"
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     (tmp_path / "report.html").touch()
     sweep(tmp_path, "seed=1", console=console)
-    assert "cpu was abacus" in console.file.getvalue() and "report.html lacks" in console.file.getvalue()
+    assert "cpu was abacus" in console.file.getvalue() and "mlpx report" in console.file.getvalue()
+    assert not (tmp_path / "report.html").exists()
 
 
 @pytest.mark.parametrize("again", ["data.seed=0", "data.seed=1", "data.path=./data.csv"])

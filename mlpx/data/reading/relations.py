@@ -65,7 +65,10 @@ def find_relations(
             "data.split=random."
         )
     rows, times = order.oldest_first(times)
-    return relations._replace(order=rows, times=times), subject
+    # An order that was only asked for is cut by position.
+    return relations._replace(
+        order=rows, times=None if spec.split == "ordered" and not chosen.time else times
+    ), subject
 
 
 def _groups(name: str | None, typed: Typed) -> np.ndarray | None:

@@ -4,7 +4,6 @@ A row is a summary if its numbers agree with what other rows add up to, and chan
 Evidence is in nats: −log of the chance that a row of data would agree as well. N is rows, C columns.
 """
 
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -36,7 +35,7 @@ def find_summaries(numbers: Sequence[np.ndarray], words: Collection[Words], stra
             labelled |= own
     if not (columns := sorted(filter(_variety, numbers), key=_variety, reverse=True)[:COLUMNS]):
         return found
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A column may be all gaps.
+    with np.errstate(all="ignore"):
         while len(left := np.flatnonzero(~found)) >= LEAST_ROWS:
             rows = Rows.of(np.column_stack([column[left] for column in columns]), labelled[left])
             # Subtotals may also head the rows that they sum up.
@@ -68,7 +67,7 @@ class Rows:
     @classmethod
     def of(cls, values: np.ndarray, labelled: np.ndarray) -> "Rows":
         sample = values[:: 1 + len(values) // SAMPLE_ROWS]
-        digit = np.nan_to_num(np.nanquantile(_last_digit(sample[:200]), 0.2, axis=0, method="lower"))
+        digit = np.nanquantile(_last_digit(_filled(sample[:200])), 0.2, axis=0, method="lower")
         return cls(values, labelled, np.sort(sample, axis=0), digit)
 
     def upside_down(self) -> "Rows":
@@ -122,7 +121,7 @@ class Rows:
         for row in range(max(LEAST_ROWS - 1, count - CLOSING_ROWS), count):
             if count > SAMPLE_ROWS and not self.labelled[row] and row < count - 1:
                 continue
-            above = values[:row]
+            above = _filled(values[:row])
             total, most = np.nansum(above, axis=0), np.nanmax(above, axis=0)
             yield row, total, self._rounding(row), True
             yield row, np.nanmean(above, axis=0), exact, False
@@ -187,3 +186,8 @@ def _last_digit(values: np.ndarray) -> np.ndarray:
     for worth in DIGITS:
         digit[np.abs(values / worth - np.rint(values / worth)) < 1e-6] = worth
     return digit
+
+
+def _filled(values: np.ndarray) -> np.ndarray:
+    """With zeros in any column that has too few numbers for a statistic."""
+    return np.where(np.count_nonzero(~np.isnan(values), axis=0) > 1, values, 0)

@@ -1,0 +1,63 @@
+"""Find what a study has lost to damage, so that any of its commands can train that again."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlpx.runner.differences import changed_numbers
+from mlpx.runner.fitting import keeps_all_weights
+from mlpx.study import Study
+from mlpx.study.store import Record, Store
+from mlpx.study.tables import write_tables
+
+
+class Mender:
+    """Loads into a store only what can be trusted. Nothing is written until `tidy`."""
+
+    def __init__(self, study: Study, store: Store) -> None:
+        self._manifest, self._store = study.contents, store
+        store.load()
+        self._to_seal = self._check_unsealed(study)
+        self._damaged = set(store.damaged("weights"))
+
+    def lost(self) -> list[str]:
+        """The trials of finished commands that lack their results, or weights that they should have."""
+        manifest, store = self._manifest, self._store
+        finished = (
+            number
+            for number, batch in enumerate(manifest.batches)
+            if manifest.commands[batch.command].finished
+        )
+        owed = [trial_id for number in finished for trial_id in manifest.arrivals.get(number, ())]
+        if not owed or not keeps_all_weights(manifest):
+            return [trial_id for trial_id in owed if trial_id not in store.records]
+        sound = {one for one, place in store.weight_places().items() if place.path not in self._damaged}
+        return [one for one in owed if one not in store.records or (store.is_done(one) and one not in sound)]
+
+    def tidy(self) -> None:
+        """Remove the damaged files, and seal the results that the tables vouch for."""
+        for path in *self._damaged, *self._store.unreadable:
+            path.unlink(missing_ok=True)
+        for record in self._to_seal:
+            self._store.seal(record)
+
+    def _check_unsealed(self, study: Study) -> list[Record]:
+        """Results of format 1 have no digest. Those that disagree with the tables are forgotten."""
+        records = self._store.records
+        unsealed = {
+            one: record
+            for one, record in records.items()
+            if not record.sealed and one in self._manifest.trials
+        }
+        if not unsealed:
+            return []
+        with TemporaryDirectory(prefix="mlpx-") as scratch:
+            names = write_tables(self._manifest, unsealed, Path(scratch)).names
+            changed = {
+                change.trial for name in names for change in changed_numbers(study, Path(scratch) / name)
+            }
+        doubtful = {id(unsealed[one]) for one in changed & unsealed.keys()}
+        for trial_id in (one for one, record in unsealed.items() if id(record) in doubtful):
+            del records[trial_id]
+        return list(
+            {id(record): record for record in unsealed.values() if id(record) not in doubtful}.values()
+        )

@@ -1,0 +1,60 @@
+"""Whether this mlpx, on this machine, still trains a study's trials as they were trained.
+
+No version number can say that, so it is tried: a first epoch is cheap, and depends on nearly everything.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from mlpx.backends.results import Results
+from mlpx.errors import InputError
+from mlpx.runner.jobs import Job, plan_jobs
+from mlpx.runner.training import Trainer
+from mlpx.study.manifest import Manifest
+from mlpx.study.store import Record
+
+TRIED = 16  # Configurations, spread over the study.
+ROUNDING = 1e-3  # A loss that differs by less has been summed in another order, and no more.
+
+
+def agree(now: float | np.ndarray, then: float | np.ndarray) -> bool:
+    return bool(np.allclose(now, then, rtol=ROUNDING, atol=1e-9, equal_nan=True))
+
+
+def check_first_epochs(
+    manifest: Manifest, records: Mapping[str, Record], trainer: Trainer, path: Path
+) -> bool:
+    """Refuse to add to a study whose trials would now come out otherwise.
+
+    Returns whether they are the very same.
+    """
+    stored, exact = {}, []
+    for configuration in manifest.configurations.values():
+        trial_id = configuration.ids(next(iter(configuration.seeds)))[0]
+        if (record := records.get(trial_id)) and record.results.status[
+            row := record.ids.index(trial_id)
+        ] == "ok":
+            stored[trial_id] = _first_losses(record.results, row)
+    tried = list(stored)[:: -(-len(stored) // TRIED) or 1]
+
+    def receive(job: Job, results: Results) -> None:
+        for trial_id in set(tried).intersection(job.ids):
+            now, then = _first_losses(results, job.ids.index(trial_id)), stored[trial_id]
+            if not agree(now, then):
+                raise InputError(
+                    f"Trial {trial_id} of {path} no longer trains as it did: its first epoch's loss was "
+                    f"{then[0]:.6g}, and is now {now[0]:.6g}. Old and new results must not mix: choose "
+                    f"another `out`, or go back to mlpx {manifest.version} and the code that it ran."
+                )
+            exact.append(np.array_equal(now, then, equal_nan=True))
+
+    trainer.train(plan_jobs(manifest, tried, trainer.workers, trainer.card), receive, last_epoch=1)
+    return all(exact)
+
+
+def _first_losses(results: Results, row: int) -> np.ndarray:
+    return np.array(
+        [results.history[name][row, 0] if results.history else np.nan for name in ("train_loss", "val_loss")]
+    )

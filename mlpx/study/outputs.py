@@ -1,0 +1,87 @@
+"""The files that a finished command leaves, which change together in one step.
+
+They are first written to store/next/. Replacing the manifest, which holds their digests, is the step that
+makes them the study's. They then move to their places, and until they have, readers find them where they are.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from mlpx.study.average import AVERAGE
+from mlpx.study.files import DAMAGED, checksum, naming, open_plain
+from mlpx.study.manifest import Manifest
+from mlpx.study.manifest_json import write_manifest
+from mlpx.study.store import NEXT, STORE
+from mlpx.study.tables import TABLES
+
+OUTPUTS = (*TABLES, AVERAGE)
+PAGE, FIGURES, RANKINGS = "report.html", "figures", "tables"
+FIGURE_NAME = r"[\w.-]+"
+
+
+def staging(folder: Path) -> Path:
+    return folder / STORE / NEXT
+
+
+def open_output(folder: Path, manifest: Manifest, name: str) -> BinaryIO:
+    """The file that the manifest vouches for. Raises ValueError or OSError if there is none."""
+    digest = manifest.digests.get(name)
+    with suppress(OSError):  # This one is tried first, since it can only move to the other's place.
+        file = open_plain(staging(folder) / name)
+        if checksum(file) == digest:
+            return file
+        file.close()
+    file = open_plain(folder / name)
+    if digest in (None, checksum(file)):  # Format 1 has none for average.json.
+        return file
+    file.close()
+    raise ValueError(DAMAGED)
+
+
+def commit(folder: Path, manifest: Manifest, names: Iterable[str]) -> bool:
+    """Make the staged files the study's. Returns whether that outdated a report, which is then removed."""
+    earlier, digests = manifest.digests, {}
+    for name in names:
+        with naming(folder / name), (staging(folder) / name).open("r+b") as file:
+            digests[name] = checksum(file)
+            if earlier:  # A power cut must not cost the study its old tables and its new ones.
+                os.fsync(file.fileno())
+    outdated = digests != earlier and (folder / PAGE).exists()
+    if digests != earlier:
+        for path in report_files(folder):
+            path.unlink(missing_ok=True)
+    manifest.digests = digests
+    write_manifest(manifest, folder)
+    put_in_place(folder, manifest)
+    return outdated
+
+
+def put_in_place(folder: Path, manifest: Manifest) -> None:
+    """Move the staged files that the manifest vouches for, and remove those of a command that never got so
+    far.
+    """
+    for name in OUTPUTS:
+        if (path := staging(folder) / name).is_file():
+            with path.open("rb") as file:
+                committed = checksum(file) == manifest.digests.get(name)
+            if committed:
+                with naming(path):
+                    path.replace(folder / name)
+            path.unlink(missing_ok=True)
+
+
+def report_files(folder: Path) -> list[Path]:
+    """The files of the report that is there, with the page last, as it names the figures.
+
+    Any others are the user's.
+    """
+    page = folder / PAGE
+    if not page.is_file():
+        return []
+    names = re.findall(rf'<figure id="({FIGURE_NAME})"', page.read_text("utf-8", "replace"))
+    figures = [folder / FIGURES / f"{name}.{kind}" for name in names for kind in ("svg", "pdf")]
+    return [*figures, folder / RANKINGS / "ranking.md", folder / RANKINGS / "ranking.tex", page]
