@@ -31,11 +31,13 @@ def take(columns: Columns, rows: np.ndarray | slice) -> Columns:
 class Seen:
     """What a training column held: numbers from `low` to `high` in a `unit`, or categories.
 
-    If it is `bounded`, most new rows are expected to hold the like.
+    `least` is the smallest size of any but 0. If it is `bounded`, most new rows are expected to hold the
+    like.
     """
 
     low: float = 0.0
     high: float = 0.0
+    least: float = 0.0
     unit: str = ""
     levels: list[str] = field(default_factory=list)
     bounded: bool = True
@@ -136,7 +138,7 @@ class Encoding:
         texts += [reading.sheet or "", reading.charset or "", reading.separator or ""]
         texts += [word for words in reading.missing_in.values() for word in words]
         texts += [text for seen in reading.seen.values() for text in (seen.unit, *seen.levels)]
-        ends = [seen.high - seen.low for seen in reading.seen.values()]
+        ends = [seen.high - seen.low - seen.least for seen in reading.seen.values()]
         if not all(isinstance(text, str) for text in texts) or reading.decimal not in (".", ","):
             raise TypeError("names and formats must be text")
         if not re.fullmatch(r'[^"\r\n\0]?| {2}', reading.separator or ""):

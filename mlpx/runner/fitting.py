@@ -84,10 +84,14 @@ class Fit:
             Member(trial_id, trial.config, weights, source.encoding(trial.fold, trial.repeat)).check()
         except InputError:
             return None
-        found = score(
-            estimate(trial.config, weights, x, dataset)[None], y, Dataset(dataset.parts, dataset.classes)
-        )
+        estimates = estimate(trial.config, weights, x, dataset)
+        found = score(estimates[None], y, Dataset(dataset.parts, dataset.classes))
         metric = "accuracy" if dataset.classes else "rmse"
+        if (trial.config.train.loss, trial.config.train.class_weight) == ("cross_entropy", None):
+            metric, found = (
+                "loss",
+                {"loss": -np.log(estimates[np.arange(len(y)), y] + 1e-300).mean(keepdims=True)},
+            )
         if not agree(found[metric][0], self._outcomes[f"train_{metric}"][trial_id]):
             return None
         self._checked.add(trial_id)

@@ -44,6 +44,7 @@ def as_it_was_read(spec: DataSpec, task: str, account: Any) -> DataSpec:
         split="ordered" if any(line.startswith("Split (ordered") for line in account["lines"]) else "rows",
         drop=(*(spec.drop or ()), *named("left out")),
         keep=(*(spec.keep or ()), *named("number", "category", "date", *["target"] * (task == "regression"))),
+        missing=(*(spec.missing or ()), *((name, ("na", "n/a")) for name in named("category"))),
         numeric=(*(spec.numeric or ()), *named("number")),
         categorical=(*(spec.categorical or ()), *named("category")),
     )

@@ -60,11 +60,24 @@ def test_rows_that_follow_a_date_hold_out_the_latest(order, drop):
         pd.date_range("1990-01", periods=100, freq="MS").strftime("%b %Y"),
         DAYS.as_unit("s").astype(int),
         1920 + np.arange(100),
+        44_000 + 3 * np.arange(100),
+        DAYS.strftime("%Y%m%d%H%M%S").astype(int),
+        *(DAYS.strftime(form) for form in ("%d %b %y", "%A, %B %d, %Y", "%Y年%m月%d日", "%Y%m%d %H:%M")),
+        *(
+            pd.date_range("1990", periods=100, freq="MS").strftime(form)
+            for form in ("%Y/%m", "%m-%Y", "%YM%m")
+        ),
+        pd.date_range("1990", periods=100, freq="W").strftime("%G-W%V"),
+        pd.period_range("1990Q1", periods=100, freq="Q").strftime("Q%q %Y"),
     ],
-    ids=["eight digits", "periods", "quarters", "months", "timestamps", "years"],
+    ids=lambda written: str(written[0]),
 )
 def test_time_is_known_however_it_is_written(written):
     assert is_in_order(in_memory(sample(100).assign(date=written)), DAYS)
+
+
+def test_a_date_may_be_spread_over_columns():
+    assert is_in_order(in_memory(sample(100).assign(Year=DAYS.year, Month=DAYS.month, Day=DAYS.day)), DAYS)
 
 
 @pytest.mark.parametrize("name", ["day", None])
@@ -143,6 +156,19 @@ def test_a_subject_is_known_by_its_rows_when_its_name_says_nothing(ids):
     assert shared(in_memory(frame, keep=["wer"]), frame.index)
 
 
+@pytest.mark.parametrize("name", ["user_id", "wer"])
+def test_a_subjects_targets_need_only_be_alike(name):
+    frame = visits(name, np.random.default_rng(2).choice(10**6, 60))
+    assert not shared(in_memory(frame.drop(columns="label"), target="d"), frame.index)
+
+
+def test_a_schools_subjects_are_categories():
+    assert (
+        roles(in_memory(noise(300).assign(subject=np.resize(list("ABCDEFGHIJKL"), 300))))["subject"]
+        == "category"
+    )
+
+
 @pytest.mark.parametrize("name", ["store", "store_id"])
 def test_a_store_is_an_input_whose_rows_teach_about_each_other(name):
     store = np.arange(600) % 60
@@ -170,6 +196,12 @@ def test_a_column_that_is_filled_only_for_one_outcome_must_be_settled(afterwards
     with pytest.raises(InputError, match=r"'exit' is filled only.*data\.drop.*data\.keep"):
         in_memory(frame)
     assert roles(in_memory(frame, keep=["exit"]))["exit"] != "left out"
+
+
+def test_so_must_one_that_is_blank_only_for_a_rare_outcome():
+    frame = noise(1000).assign(label=["default"] * 20 + ["paid"] * 980)
+    with pytest.raises(InputError, match="'a' is filled only"):
+        in_memory(frame.assign(a=frame.a.where(frame.label == "paid")))
 
 
 def test_gaps_that_are_merely_commoner_in_one_class_are_an_input():

@@ -40,7 +40,7 @@ def later(trained, new, folder=None):
         (
             pd.to_timedelta(STEPS, "h"),
             ["90 min", "2 days", "36:15", "1h 30m", "PT2H"],
-            [5400, 172800, 130500, 5400, 7200],
+            [5400, 172800, 2175, 5400, 7200],
         ),
         ([f"{n} hours" for n in STEPS], pd.to_timedelta([2, 3], "h").as_unit("ns"), [7200, 10800]),
     ],
@@ -87,6 +87,8 @@ def test_points_that_may_mark_thousands_are_asked_about(tmp_path):
         (STEPS, [150, 200, 30]),
         (3000 + STEPS * 50, [3.2, 4.1]),
         (np.resize(["male", "female"], 120), ["M", "F", "M"]),
+        (np.resize(["male", "female"], 120), ["M", "M"]),
+        (STEPS - 1, [0.05, 0.1, 0.3]),
         ([f"${n}" for n in STEPS], ["€5"]),
         ([f"{n} kg" for n in STEPS], ["5 lb"]),
         (pd.to_timedelta(STEPS, "h"), [5]),
@@ -141,5 +143,26 @@ def test_other_libraries_frames_are_matched_by_name():
         polars.from_pandas(backwards),
         polars.from_pandas(backwards).lazy(),
         pyarrow.table(backwards),
+        pyarrow.record_batch(backwards),
     ):
         np.testing.assert_array_equal(encoding.apply(read_inputs(frame, encoding)), expected)
+
+
+def test_a_code_is_one_category_with_or_without_its_zeros(tmp_path):
+    source = read(tmp_path, FRAME.assign(zip=np.resize(["02139", "00501", "94110"], 120)))
+    for new in ["02139", "00501"], [2139, 501]:
+        x = source.encoding().apply(
+            read_inputs(write(tmp_path, FRAME[:2].assign(zip=new)), source.encoding())
+        )
+        assert x[:, -3:].tolist() == [[1, 0, 0], [0, 1, 0]]
+
+
+def test_a_file_of_one_column_is_not_cut_at_its_spaces(tmp_path):
+    frame = FRAME.assign(city=["New York", "San Jose"] * 60)[["city", "label"]]
+    found = read_inputs(write(tmp_path, frame[["city"]], "new.csv"), read(tmp_path, frame).encoding())
+    assert found["city"].levels == ["new york", "san jose"]
+
+
+def test_training_settles_day_and_month_for_a_shorter_year_too():
+    days = pd.date_range("2022-01-01", periods=120)
+    assert later(days.strftime("%d/%m/%Y"), ["01/03/22"]) == later(days, days[59:60])

@@ -60,6 +60,9 @@ FORMS = {
     "flags": text_of(
         FRAME.assign(price=[f"{v}{['', '', ' p', '*', ' (est)'][i % 5]}" for i, v in enumerate(FRAME.price)])
     ),
+    "footnote marks": text_of(
+        FRAME.assign(price=[f"{v}{['', '[1]', ' ± 0.2'][i % 3]}" for i, v in enumerate(FRAME.price)])
+    ),
     "a unit in each cell": text_of(FRAME.assign(price=FRAME.price.map("{} m²".format))),
     "exponents": text_of(FRAME.assign(price=FRAME.price.map("${:.5e}".format).str.replace("e+0", "e"))),
     "units": f"{HEADER}\nEUR,m/s,,\n{BODY}",
@@ -96,7 +99,8 @@ def test_data_is_not_taken_for_units_or_a_total(tmp_path):
     ("words", "charset"),
     [
         (["Москва", "да"], "cp1251"),
-        (["Αθήνα", "Oslo"], "cp1253"),
+        (["Да", "Нет"], "cp1251"),
+        (["男", "女"], "gbk"),
         (["北京", "上海"], "gbk"),
         (["東京", "はい"], "cp932"),
         (["서울", "부산"], "cp949"),
@@ -214,6 +218,12 @@ def test_a_survey_of_words_alone_loses_its_second_header(tmp_path):
         map(",".join, answers)
     )
     assert read(tmp_path, content).classes == ("Agree", "Disagree")
+
+
+def test_a_first_row_of_rare_categories_or_flagged_numbers_is_data(tmp_path):
+    words = "a,b,c,label\nteal,oak,tin,yes\n" + "red,elm,iron,no\nblue,ash,lead,yes\n" * 15
+    assert read(tmp_path, words).account["rows"] == 31
+    assert read(tmp_path, f"{HEADER}\n<5,<2,Oslo,no\n{BODY}").account["rows"] == 61
 
 
 def test_a_zip_of_several_files_names_them(tmp_path):

@@ -40,11 +40,10 @@ def test_different_whole_numbers_with_the_name_of_an_id_are_left_out(name):
     assert roles(in_memory(frame, keep=[name]))[name] == "number"
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("values", [5000 + np.arange(200) ** 2, np.cumsum(rng().integers(1, 50, 200))])
-def test_whole_numbers_that_run_through_the_classes_must_be_settled(values, shuffled):
+def test_whole_numbers_that_run_through_the_classes_must_be_settled(values):
     frame = FRAME.sort_values("label").assign(x=values)
-    frame = frame.sample(frac=1, random_state=0) if shuffled else frame
+    assert roles(in_memory(frame.sample(frac=1, random_state=0)))["x"] == "number"
     with pytest.raises(InputError, match=r"'x'.*data\.drop.*data\.keep"):
         in_memory(frame)
     assert roles(in_memory(frame, keep=["x"]))["x"] == "number"
@@ -52,6 +51,29 @@ def test_whole_numbers_that_run_through_the_classes_must_be_settled(values, shuf
 
 def test_text_that_repeats_is_kept_although_most_of_it_is_different():
     assert roles(in_memory(FRAME.assign(firm=[f"F{row % 130}" for row in range(200)])))["firm"] == "category"
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("Reynolds number", rng().choice(9000, 200, replace=False)), ("temperature", np.arange(200))],
+)
+def test_what_only_looks_like_an_id_is_kept_if_the_target_goes_with_it(name, values):
+    frame = FRAME.assign(**{name: values}, label=values / values.std() + FRAME.delta / 3)
+    assert roles(in_memory(frame))[name] == "number"
+    assert roles(in_memory(frame.assign(label=FRAME.delta)))[name] == "left out"
+
+
+@pytest.mark.parametrize("name", ["store", "StoreNumber"])
+def test_numbers_are_categories_if_neighbours_tell_nothing_about_each_other(name):
+    frame, number = sample(1000), rng().integers(1, 60, 1000)
+    for level, role in (
+        (np.random.default_rng(5).normal(size=60), "category"),
+        (np.sin(np.arange(60) / 6), "number"),
+        (np.zeros(60), "number"),
+    ):
+        assert (
+            roles(in_memory(frame.assign(**{name: number}, label=level[number] + frame.delta)))[name] == role
+        )
 
 
 def test_an_id_that_recurs_names_categories():
@@ -80,7 +102,18 @@ def test_a_few_values_with_marks_stay_apart(levels):
 
 
 @pytest.mark.parametrize(
-    "forms", [("${}", "€{}"), ("{} EUR", "{} CHF"), ("{} kg", "{} lb"), ("{}", "{}", "{}k")]
+    "forms",
+    [
+        ("${}", "€{}"),
+        ("{} EUR", "{} CHF"),
+        ("{} kg", "{} lb"),
+        ("{}", "{}", "{}k"),
+        ("{} bn", "{} m"),
+        ("£{}", "{} p"),
+        ("{} f", "{} c"),
+        ("${}K", "${}M"),
+        ("USD{}", "MXN {}"),
+    ],
 )
 def test_two_units_in_a_column_stop_the_run(forms):
     cells = [forms[row % len(forms)].format(price) for row, price in enumerate(FRAME.price)]
@@ -106,7 +139,7 @@ def test_one_currency_may_be_written_in_two_ways():
     ids=["explained", "unexplained", "two tails", "from one", "mostly none", "an even scale"],
 )
 def test_counts_and_scales_are_amounts(target):
-    source = in_memory(FRAME.assign(label=target))
+    source = in_memory(FRAME.assign(y=target), target="y")
     assert (
         source.task == "regression"
         and source.encoding().counts

@@ -44,6 +44,10 @@ FORMS = {
     "total in the middle": [SALES[:50], row(SALES, "World"), SALES[50:]],
     "average": [SALES, row(SALES, "Ø", "mean")],
     "statistics": [SALES, *(row(SALES, how, how) for how in ("mean", "median", "min", "max", "std", "sum"))],
+    "a description": [SALES, SALES.describe().rename_axis("shop").reset_index()],
+    "a total and an average on top": [row(SALES, "Total"), row(SALES, "Mean", "mean"), SALES],
+    "sums and means in one row": [SALES, row(SALES, "All", "mean").assign(visits=SALES.visits.sum())],
+    "subtotals at the end": [SALES, blocks(SALES, subtotal), row(SALES, "Total")],
     "subtotals": [blocks(SALES, data, subtotal)],
     "subtotals and a grand total": [blocks(SALES, data, subtotal), row(SALES, "Gesamt")],
     "subtotals that head their rows": [blocks(SALES, lambda part, shop: row(part, f"{shop} all"), data)],
@@ -95,3 +99,12 @@ def test_no_row_of_ordinary_data_is_taken_for_a_summary(seed):
         town=rng.zipf(2, count).astype(str) + "x" * 9, label=rng.integers(0, 7, count)
     )
     assert in_memory(frame, task="regression", categorical=["town"], split="rows").account["rows"] == count
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_survey_loses_no_row_that_gives_one_answer_throughout(seed):
+    rng = np.random.default_rng(seed)
+    answers = np.rint(3 + rng.normal(size=(100, 1)) + rng.normal(0, 0.6, (100, 8))).clip(1, 5)
+    answers[-3:] = rng.permutation([[1], [3], [5]])
+    frame = pd.DataFrame(answers).add_prefix("q").assign(name=[f"n{row}" for row in range(100)])
+    assert in_memory(frame, target="q0").account["rows"] == 100

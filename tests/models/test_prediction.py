@@ -14,6 +14,7 @@ from mlpx import cli, data
 from mlpx.models import model, tables
 from mlpx.runner import fitting
 from mlpx.study import Study
+from mlpx.study.files import sealed
 
 
 def read(path):
@@ -190,7 +191,7 @@ def test_stored_weights_of_the_wrong_shape_are_refused(train):
     study = train()
     for path in study.path.rglob("weights/*"):
         with safetensors.safe_open(path, "np") as file:
-            notes = file.metadata()
+            notes = {"trials": file.metadata()["trials"]}  # Anyone can leave out a digest.
         weights = safetensors.numpy.load(path.read_bytes())
         safetensors.numpy.save_file(weights | {"0.weight": np.zeros((1, 2, 2), np.float32)}, path, notes)
     with pytest.raises(mlpx.InputError, match="do not fit"):
@@ -202,6 +203,8 @@ def test_shares_that_do_not_sum_to_one_are_refused(train):
     stored = json.loads((study.path / "average.json").read_text())
     stored[0]["members"] = dict.fromkeys(stored[0]["members"], 2)
     (study.path / "average.json").write_text(json.dumps(stored))
+    manifest = json.loads((study.path / "manifest.json").read_text())
+    (study.path / "manifest.json").write_text(json.dumps(manifest | {"average_digest": None}))
     with pytest.raises(mlpx.InputError, match="damaged"):
         mlpx.open(study.path).predict(np.zeros((1, 3)))
 
@@ -209,6 +212,6 @@ def test_shares_that_do_not_sum_to_one_are_refused(train):
 def test_members_whose_stored_classes_differ_are_refused(train):
     study = train("data.repeats=2")
     path = next(path for path in study.path.rglob("*.json") if "input_names" in path.read_text())
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"classes": ["1", "0"]}))
+    path.write_text(json.dumps(sealed(json.loads(path.read_text()) | {"classes": ["1", "0"]})))
     with pytest.raises(mlpx.InputError, match=r"encodings .* disagree"):
         mlpx.open(study.path).predict(np.zeros((1, 3)))

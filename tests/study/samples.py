@@ -17,7 +17,7 @@ def claims(seed=0):
             "zone": rng.choice(["NA", "EU", ""], 120),
             "share": [f"{n}%" if n % 3 else str(n) for n in rng.integers(1, 60, 120)],
             "fee": [f"{'$€'[n % 2]}{n}" for n in rng.integers(1, 60, 120)],
-            "born": [f"25/06/{n}" for n in rng.integers(50, 99, 120)],
+            "born": [f"25/06/{n}" for n in rng.integers(70 - 40 * seed, 99, 120)],
             "claim": np.where(np.arange(120) % 8, "no", "yes"),
         }
     ).round(3)

@@ -1,4 +1,4 @@
-"""Whatever file operation fails and whatever file is damaged, the end is the right answer or a clear refusal."""
+"""Whichever file operation fails or file is damaged, the end is the right answer or a clear refusal."""
 
 import errno
 import io

@@ -12,6 +12,7 @@ from mlpx.data.reading.roles import is_consecutive, is_named
 MOST_CODES = 20  # More different whole numbers than this are amounts.
 MOST_INPUTS = 100
 CLASS_NAME = r"(.* )?(class|type|category|cluster|group|code|id)"
+PLURAL = r".*([^sul]s|children|people)"
 COUNT_NAME = r"(n|num|number of|no of) .*|(.* )?(counts?|quantity|qty|size)"
 
 
@@ -33,8 +34,12 @@ def are_amounts(target: np.ndarray, inputs: Gathered, name: str) -> bool | None:
         return None if values[0] == 0 and counts[0] > 3 * counts[1] > 15 * counts[2] else False
     uneven, in_order = counts.max() >= 5 * counts.min(), _inputs_in_order(target, values, inputs, name)
     if in_order is None:
-        return bool(uneven and (_has_one_peak(counts) or values[counts.argmax()] == 0))
-    return bool(in_order and (uneven or len(values) > 5))
+        return bool(
+            uneven
+            and not (is_named(name, "labels?") and len(values) <= 5)
+            and (_has_one_peak(counts) or values[counts.argmax()] == 0)
+        )
+    return bool(in_order and (uneven or len(values) > 5 or is_named(name, PLURAL)))
 
 
 def _has_one_peak(counts: np.ndarray) -> bool:

@@ -56,7 +56,7 @@ def is_number(cells: pa.Array) -> bool:
 def as_text(cells: pa.Array) -> pa.Array:
     """Any cells as text, null where a value is absent."""
     if pa.types.is_dictionary(cells.type):
-        return as_text(cells.dictionary_decode())
+        return as_text(cells.dictionary).take(cells.indices)
     if pa.types.is_boolean(cells.type):
         return pc.if_else(cells, "True", "False")
     if pa.types.is_duration(cells.type):

@@ -12,15 +12,16 @@ from mlpx.data.reading.cells import matches
 from mlpx.data.reading.numbers import MISSING_WORDS, among
 from mlpx.errors import InputError
 
-ISO, COMPACT = "ISO8601", "%Y%m%d"
+ISO, COMPACT, WEEKS = "ISO8601", "%Y%m%d", "%G-W%V-%u"
 SAMPLE = 50
 YEAR = 365.2425  # In days.
 LATEST_SHORT_YEAR = 2040  # Years of two digits are put in the latest century that does not pass this.
 
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE_LIKE = (
-    rf"(\d{{4}}-\d\d|\d+[-/.]\d+[-/.]\d+|\d+:\d\d|\d+[ -]?{MONTH}[ -]?\d+|{MONTH}[ -]\d+).*"
-    rf"|\d\d?/\d{{4}}|\d{{4}}[ -]?(q[1-4]|{MONTH})"
+    r"([a-z]{3,9},? )?(\d{4}-\d\d|\d+[-/.]\d+[-/.]\d+|\d+:\d\d"
+    rf"|\d+[ /-]?{MONTH}[ /-]?\d+|{MONTH}[ -]\d+).*"
+    rf"|\d\d?[/-]\d{{4}}|\d{{4}}([ -]?(q[1-4]|[mw]\d\d|{MONTH})|/\d\d|年.*)|q[1-4] \d{{4}}|\d{{8}}[ t]\d+:.*"
 )
 NUMERIC = [
     mark.join(order) for mark in "/-." for y in ("%Y", "%y") for order in (("%d", "%m", y), ("%m", "%d", y))
@@ -28,16 +29,47 @@ NUMERIC = [
 NAMED = [
     form.replace("%b", month) for month in ("%b", "%B") for form in ("%d %b %Y", "%b %d, %Y", "%b %d %Y")
 ]
-DAYS = [*NUMERIC, *NAMED, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d-%b-%Y", "%d-%b-%y", "%d%b%Y"]
-MONTHS = ["%b %Y", "%B %Y", "%b-%Y", "%b-%y", "%m/%Y", "%Y %b"]
+NAMED += [
+    "%d %b %y",
+    "%d/%b/%Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%d%b%Y",
+    "%A, %B %d, %Y",
+    "%A, %d %B %Y",
+    "%a, %d %b %Y",
+]
+DAYS = [*NUMERIC, *NAMED, "%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y年%m月%d日"]
+MONTHS = [
+    "%b %Y",
+    "%B %Y",
+    "%b-%Y",
+    "%b-%y",
+    "%b %y",
+    "%m/%Y",
+    "%m-%Y",
+    "%Y/%m",
+    "%Y %b",
+    "%YM%m",
+    "%Y年%m月",
+]
 TIMES = ["%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p"]
-FORMATS = [ISO, *DAYS, *MONTHS, *(f"{day} {time}" for day in DAYS for time in TIMES), *TIMES, "%H.%M.%S"]
+FORMATS = [
+    ISO,
+    *DAYS,
+    *MONTHS,
+    WEEKS,
+    *(f"{day} {time}" for day in DAYS for time in TIMES),
+    *TIMES,
+    "%H.%M.%S",
+]
 
 TIME_UNIT = r"(weeks?|days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[mun]s|h)"
 CLOCK = r"\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 DURATION = (
     rf"-?(\d+(\.\d+)?( ?{TIME_UNIT}| [ds]),? ?)+(\d+ ?m ?)?(\d+ ?s)?(\+?{CLOCK})?|p(\d+d)?t[\d.hms]+|{CLOCK}"
 )
+MINUTES = r"\d+ ?m( ?\d+ ?s)?"  # Metres, unless they stand among durations.
 TIME_OF_DAY = r"([01]?\d|2[0-3]):.*"
 
 
@@ -74,7 +106,10 @@ def _last_year(name: str, years: np.ndarray) -> int:
 
 
 def _moments(texts: pa.Array, form: str) -> pd.Series:
-    if form == ISO and matches(texts[:SAMPLE], r"\d{4}[ -]?q\d").any():
+    if form == WEEKS:
+        texts = pc.replace_substring_regex(texts, r"(W\d\d)$", r"\1-1")
+    if form == ISO and matches(texts[:SAMPLE], r".*q\d.*").any():
+        texts = pc.replace_substring_regex(texts, r"^([Qq]\d) (\d+)$", r"\2\1")
         for quarter, month in enumerate(("01", "04", "07", "10"), 1):
             texts = pc.replace_substring_regex(texts, f"[ -]?[Qq]{quarter}$", f"-{month}")
     try:
@@ -91,13 +126,13 @@ def _days(moments: pd.Series) -> np.ndarray:
 
 
 def to_seconds(texts: pa.Array) -> np.ndarray:
-    """Durations such as 90 min, 1 days 02:00:00 or 36:15, and NaN for any other text."""
-    texts = pc.if_else(matches(texts, DURATION), pc.utf8_lower(texts), None)
+    """Durations such as 90 min, 1 days 02:00:00 or 36:15 (minutes and seconds). NaN for other text."""
+    texts = pc.if_else(matches(texts, f"{DURATION}|{MINUTES}"), pc.utf8_lower(texts), None)
     for written, known in (
         (r"(hr|min|sec)s", r"\1"),
         ("weeks?", "W"),
         (r" d\b", " days"),
-        (r"^(\d+:\d\d)$", r"\1:00"),
+        (r"^(\d+:\d\d)$", r"0:\1"),
     ):
         texts = pc.replace_substring_regex(texts, written, known)
     texts = pc.if_else(pc.starts_with(texts, "p"), pc.utf8_upper(texts), texts)
@@ -110,7 +145,10 @@ def present(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
 
 def are_durations(texts: pa.Array) -> bool:
     """Whether all these texts are lengths of time, and not merely times of day."""
-    return bool(len(texts) and matches(texts, DURATION).all() and not matches(texts, TIME_OF_DAY).all())
+    sure = matches(texts, DURATION)
+    return bool(
+        sure.any() and (sure | matches(texts, MINUTES)).all() and not matches(texts, TIME_OF_DAY).all()
+    )
 
 
 def are_compact_dates(values: np.ndarray) -> bool:
@@ -140,7 +178,9 @@ def choose_format(name: str, texts: pa.Array, preferred: str | None) -> str:
     """The format that reads most of a column's distinct texts. Two that disagree are the user's to settle."""
     readings = {form: to_days(texts, form) for form in fitting_formats(texts, preferred) or [ISO]}
     counts = {form: np.isfinite(days).sum() for form, days in readings.items()}
-    best, *rivals = (form for form, count in counts.items() if count == max(counts.values()))
+    fitting = [form for form, count in counts.items() if count == max(counts.values())]
+    # Whether the day or the month comes first is settled, even if the year is written otherwise.
+    best, *rivals = [form for form in fitting if preferred and form[:2] == preferred[:2]] or fitting
     for rival in rivals:
         if len(differ := np.flatnonzero(np.abs(readings[best] - readings[rival]) > 0)):
             raise InputError(

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -209,7 +210,7 @@ def _open_json(path: Path) -> Grid:
         records = (
             json.loads(text)
             if text.startswith("[")
-            else [json.loads(line) for line in text.split("\n") if line.strip()]
+            else [json.loads(line) for line in re.split("[\r\n]", text) if line.strip()]
         )
         frame = pd.DataFrame([dict(record.items()) for record in records], dtype=object)
     except (ValueError, AttributeError, RecursionError) as error:
@@ -252,7 +253,7 @@ def _open_text(path: Path, layout: Layout) -> Grid:
                 f"{path.name} is not UTF-8, and was read as {charset}. If {word!r} is garbled, "
                 "save the file as UTF-8, or train with its encoding as in data.charset=cp1250."
             )
-    mark = layout.separator or find_separator(path, charset, skip, layout.likely_separator)
+    mark = layout.separator or find_separator(path, charset, skip, layout.likely_separator, layout.known)
     text = Text(path, charset, SEPARATORS.get(mark, mark))
     head = text.head(skip)
     start = _start(path.name, head, layout, text.aligned)

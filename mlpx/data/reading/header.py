@@ -81,20 +81,20 @@ def count_captions(head: Head) -> int:
 
 
 def _is_caption(row: Sequence[str], columns: Head) -> bool:
-    """Whether a row has no numbers, and has words that its columns of numbers or categories never do."""
+    """Whether a row has no numbers, and has words over numbers, or phrases over categories."""
     strangers = at_home = 0
     for cell, column in zip(row, columns, strict=False):
         if _is_gap(cell) or not column:
             continue
-        if NUMERAL.fullmatch(cell):
+        if NUMERAL.fullmatch(cell.lstrip("<>≤≥~= ")):
             return False
-        if all(map(NUMERAL.fullmatch, column)):
-            strangers += 3
-        elif cell in column:
+        if cell in column:
             at_home += 1
-        elif 4 * len(set(column)) <= len(column):
+        elif all(map(NUMERAL.fullmatch, column)):
             strangers += 1
-    return strangers >= 3 * (1 + at_home)
+        elif 4 * len(set(column)) <= len(column):
+            strangers += cell.count(" ") > 1 or cell.endswith(("?", "}")) or row.count(cell) > 1
+    return strangers > at_home
 
 
 def _with_row_names(head: Head) -> Head:

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from mlpx.data.account import Account, counted, listed
+from mlpx.data.effects import as_targets
 from mlpx.data.features import Labels, far_value
 from mlpx.data.reading import dates, leaks, order, roles
 from mlpx.data.reading.cells import words_of
@@ -59,6 +61,12 @@ class InputFinder:
     chosen: Choices
     gathered: Gathered
     parser: Parser
+    y: np.ndarray
+    classes: int
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return as_targets(self.y, self.classes)
 
     def parse(self, names: list[str]) -> Typed:
         """Every gathered column.
@@ -95,10 +103,24 @@ class InputFinder:
             if dates.are_compact_dates(values):
                 days, date_formats[name] = parser.dates(name, words_of(values), gathered.rows, dates.COMPACT)
                 return "date", days
-            if not _are_codes(name, values):
+            if not self._are_codes(name, values):
                 return "number", values
-            gathered.words[name] = words_of(values)
+            gathered.words.setdefault(name, words_of(values))
         return "category", as_labels(gathered.words[name], parser.gaps(name), bool(self.spec.ignore_case))
+
+    def _are_codes(self, name: str, values: np.ndarray) -> bool:
+        """Whether whole numbers that recur stand for categories, by their name or by how the target goes with
+        them.
+        """
+        if (known := roles.whole_numbers(values)) is None or order.tells_time(name, values):
+            return False
+        distinct = np.unique(known[: roles.SAMPLE_ROWS * 10])
+        if roles.is_named(name, roles.CODE):
+            return 2 < len(distinct) < len(known) / 2
+        numbered = roles.is_consecutive(distinct) or roles.is_named(
+            name, f"{roles.IDENTIFIER}|{roles.MAY_BE_IDENTIFIER}"
+        )
+        return numbered and roles.are_arbitrary(values, self.targets)
 
     def useless(self, typed: Typed, header: bool) -> Iterator[tuple[str, str]]:
         """The columns that nothing can be learned from, each with the reason."""
@@ -112,9 +134,7 @@ class InputFinder:
             ):
                 continue
             # Under a header, a first column with no name holds the rows' names.
-            elif roles.is_identifier(
-                column, roles.is_named(name, roles.IDENTIFIER) or (header and name == "0")
-            ):
+            elif roles.is_identifier("row" if header and name == "0" else name, column, self.y, self.classes):
                 yield name, IDENTIFIER
 
     def describe(
@@ -172,9 +192,3 @@ class InputFinder:
 def note_near_copies(inputs: Typed, y: np.ndarray, classes: int, account: Account) -> None:
     if copies := [repr(name) for name, one in inputs.columns.items() if leaks.copies_target(one, y, classes)]:
         account.notes.append(COPY.format(listed(copies)))
-
-
-def _are_codes(name: str, values: np.ndarray) -> bool:
-    """Whether numbers such as a store's id or a postcode recur, and so stand for categories."""
-    known = roles.whole_numbers(values) if roles.is_named(name, roles.CODE) else None
-    return known is not None and 2 < len(np.unique(known)) < len(known) / 2

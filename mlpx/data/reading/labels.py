@@ -31,6 +31,18 @@ def respell_truths(keys: pa.Array, known: Iterable[str]) -> pa.Array:
     return pc.coalesce(respelt.take(pc.index_in(pc.utf8_lower(keys), pa.array(list(TRUTHS)))), keys)
 
 
+def respell_codes(keys: pa.Array, known: Collection[str]) -> pa.Array:
+    """If the `known` labels are all numbers, spell each number as they do: 2139 is the postcode 02139."""
+    labels = [label for label in known if label]
+    bare = pc.utf8_ltrim(pa.array(labels, pa.string()), "0")
+    if not all(map(str.isdecimal, labels)) or len(pc.unique(bare)) < len(labels):
+        return keys
+    found = pa.array(labels, pa.string()).take(
+        pc.index_in(pc.if_else(pc.equal(keys, ""), None, pc.utf8_ltrim(keys, "0")), bare)
+    )
+    return pc.coalesce(found, keys)
+
+
 def declared_missing(texts: pa.Array, missing: Collection[str]) -> np.ndarray:
     """Which texts `data.missing` names, as they are spelt or as the same number."""
     if not missing:
@@ -59,6 +71,8 @@ def as_labels(
         keys = respell_truths(
             keys, pc.unique(keys.filter(used))[: len(TRUTHS) + 2].to_pylist() if known is None else known
         )
+    if known:
+        keys = respell_codes(keys, known)
     levels = pc.unique(keys.filter(used)).sort()
     return Labels(pc.index_in(keys, levels).fill_null(0).to_numpy()[words.codes], levels.to_pylist())
 

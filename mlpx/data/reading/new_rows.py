@@ -71,7 +71,9 @@ def _gather(
         numbers = [name for name, kind in reading.kinds.items() if kind == "number"]
         batches = tidy_batches(grid, account)
         first = next(batches)
-        parser = Parser(grid.label, reading.missing, reading.missing_in, reading.numeric, reading.seen)
+        parser = Parser(
+            grid.label, reading.missing, reading.missing_in, reading.numeric, reading.seen, not reading.seen
+        )
         sample = {name: first.columns[positions[name]] for name in [*numbers, *[target] * needs_target]}
         # The training file's decimal mark says nothing about a file that was saved in another way.
         parser.find_decimals(grid, sample, reading.decimal if grid.separator == reading.separator else None)

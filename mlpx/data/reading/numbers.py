@@ -2,28 +2,31 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mlpx.data.reading.cells import is_number, mask, matches, trimmed
+from mlpx.data.reading.cells import is_number, mask, matches, trimmed, unequal
 
 NO_ANSWER = frozenset({"", "?", "#n/a"})  # Missing even among classes.
 NO_CATEGORY = NO_ANSWER | {"na", "n/a", "n.a.", "nan", "nat", "null", "<na>", "\\n"}
 MISSING_WORDS = NO_CATEGORY | {"none", "-", "--", "–", "—", ".", "..", "...", ":"}  # Among numbers and dates.
 LARGEST = 1e100  # So that squares stay finite.
 
-# A mark is what stands beside the digits: a sign, a flag or a word.
-CODES = r"EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN|CZK|HUF|zł|Kč|kr\.?"
-SIGN = rf"^(?:{CODES}) | (?:{CODES})$|[A-Z]{{0,2}}\$|\p{{Sc}}|%"  # Sc is every currency's sign.
-FLAG = r"^[<>≤≥~≈]=?|[*†‡+]+$| ?[(\[][^\d)\]]+[)\]]$| [bcdefnprsuz]{1,3}$"  # As in 5 p, for provisional.
+# What may stand beside the digits: a flag, which is a remark on the value, and a unit's sign or word.
+CODES = (
+    "EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|HKD|SGD|KRW|MXN|BRL|ZAR|RUB|SEK|NOK|DKK|PLN|CZK|HUF"
+    r"|zł|Kč|kr\.?|Rs\.?"
+)
+SIGN = rf"^(?:{CODES}) ?| ?(?:{CODES})$|[A-Z]{{0,2}}\$|\p{{Sc}}|%"  # Sc is every currency's sign.
+FLAG = r"^[<>≤≥~≈]=? ?|[*†‡+]+$| ?\([^\d)]+\)$| ?\[[^\]]+\]$| ?± ?[\d.,]+$"
+LETTER_FLAG = "[bcdefnprsuz]{1,3}"  # As in 5 p, for provisional. Among other units, it is one too.
 LETTER = (
     r"[^\x00-@\[-`{-\x7f]"  # Or any sign beyond ASCII. Unicode's own class of letters is slow to compile.
 )
 WORD = rf"(?:{LETTER}(?:{LETTER}|[/.])*)?(?:{LETTER}\.?|m[23]|ft[23])$"
-MARK = f"(?P<mark>{SIGN}|{FLAG}|{WORD})"
 
 # What else may surround or group the digits, and what is put in its place.
 DECORATIONS = (
@@ -41,18 +44,21 @@ PATTERNS = {mark: NUMBER.replace("M", mark).replace("G", group) for mark, group 
 class Parsed(NamedTuple):
     """Cells' `values` as written, so 7% is 7, and NaN where there is none.
 
-    A `stray` cell is neither a finite number nor missing. `marks` are None if no number has one.
+    A `stray` cell is neither a finite number nor missing. `signs` and `words` are "" for a cell with none,
+    and `flagged` cells have a flag. All three are None for plain digits.
     """
 
     values: np.ndarray
     stray: np.ndarray
-    marks: pa.Array | None = None
+    signs: pa.Array | None = None
+    words: pa.Array | None = None
+    flagged: np.ndarray | None = None
 
-    def marked(self, pattern: str) -> np.ndarray:
-        """Which cells are numbers with this kind of mark."""
-        if self.marks is None:
-            return np.zeros(len(self.values), bool)
-        return mask(pc.match_substring_regex(self.marks, f"^(?:{pattern})$")) & ~np.isnan(self.values)
+    def have(self, marks: pa.Array | None) -> np.ndarray:
+        """Which cells are numbers with one of these `signs` or `words`."""
+        return (
+            np.zeros(len(self.values), bool) if marks is None else unequal(marks, "") & ~np.isnan(self.values)
+        )
 
 
 def among(texts: pa.Array, words: Collection[str]) -> np.ndarray:
@@ -61,12 +67,11 @@ def among(texts: pa.Array, words: Collection[str]) -> np.ndarray:
 
 
 def parse_numbers(cells: pa.Array, decimal: str, missing: Collection[str]) -> Parsed:
-    values, stray, marks = _parse(cells, decimal, MISSING_WORDS | set(missing))
-    absent = np.isin(values, _numbers_in(missing)) | np.isnan(values)
-    stray |= ~absent & (np.abs(values) > LARGEST)
-    return Parsed(
-        np.where(absent | stray, np.nan, values + 0.0), stray, marks
-    )  # Adding 0 turns -0.0 into 0.0.
+    parsed = _parse(cells, decimal, MISSING_WORDS | set(missing))
+    absent = np.isin(parsed.values, _numbers_in(missing)) | np.isnan(parsed.values)
+    stray = parsed.stray | (~absent & (np.abs(parsed.values) > LARGEST))
+    values = np.where(absent | stray, np.nan, parsed.values + 0.0)  # Adding zero turns -0.0 into 0.0.
+    return parsed._replace(values=values, stray=stray)
 
 
 def _numbers_in(words: Collection[str]) -> list[float]:
@@ -89,26 +94,28 @@ def _parse(cells: pa.Array, decimal: str, missing: Collection[str]) -> Parsed:
     if not mask(pc.match_substring(texts, GROUPING[decimal])).any():
         with suppress(pa.ArrowInvalid):
             return Parsed(_floats(pc.replace_substring(texts, decimal, ".")), none)
-    digits, marks = _split_marks(texts)
+    digits, *marks = _split_marks(texts)
     valid = matches(digits, PATTERNS[decimal])
     plain = pc.replace_substring(pc.replace_substring(digits, GROUPING[decimal], ""), decimal, ".")
-    return Parsed(_floats(pc.if_else(valid, plain, None)), mask(texts.is_valid()) & ~valid, marks)
+    return Parsed(_floats(pc.if_else(valid, plain, None)), mask(texts.is_valid()) & ~valid, *marks)
 
 
 def _floats(cells: pa.Array) -> np.ndarray:
     return cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
 
-def _split_marks(texts: pa.Array) -> tuple[pa.Array, pa.Array | None]:
-    """Each text's digits and its mark."""
+def _split_marks(texts: pa.Array) -> tuple[pa.Array, Any, Any, Any]:
+    """Each text's digits, sign and word, and whether it has a flag."""
     if matches(texts.drop_null(), r"-?[\d.,]*").all():
-        return texts, None
+        return texts, None, None, None
     texts = pc.replace_substring(pc.utf8_normalize(texts, "NFKC"), "−", "-")  # NFKC makes all spaces plain.
-    marks = pc.struct_field(pc.extract_regex(texts, MARK), "mark").fill_null("")
-    texts = pc.replace_substring_regex(texts, MARK, "", max_replacements=1)
-    for pattern, replacement in ((FLAG, ""), *DECORATIONS):
+    marks = []
+    for pattern in FLAG, SIGN, WORD:
+        marks.append(pc.struct_field(pc.extract_regex(texts, f"(?P<mark>{pattern})"), "mark").fill_null(""))
+        texts = pc.replace_substring_regex(texts, pattern, "", max_replacements=1)
+    for pattern, replacement in DECORATIONS:
         texts = pc.replace_substring_regex(texts, pattern, replacement)
-    return texts, marks
+    return texts, marks[1], marks[2], unequal(marks[0], "")
 
 
 class Clue(NamedTuple):
@@ -125,7 +132,7 @@ class Clue(NamedTuple):
 def decimal_clue(texts: pa.Array) -> Clue:
     """A column that is not mostly numbers gives no clue."""
     texts = texts.filter(~among(texts, MISSING_WORDS))
-    digits, _ = _split_marks(texts)
+    digits, *_ = _split_marks(texts)
     point, comma = matches(digits, PATTERNS["."]), matches(digits, PATTERNS[","])
     if 2 * np.count_nonzero(point | comma) <= len(texts):
         return Clue()

@@ -14,9 +14,9 @@ from mlpx.data.reading import dates
 from mlpx.data.reading.cells import Words, is_number, trimmed
 from mlpx.data.reading.grid import Grid
 from mlpx.data.reading.labels import respell_truths
-from mlpx.data.reading.numbers import GROUPING, SIGN, decimal_clue, parse_numbers
+from mlpx.data.reading.numbers import GROUPING, decimal_clue, parse_numbers
 from mlpx.data.reading.seen import outside
-from mlpx.data.reading.units import in_unit, main_unit
+from mlpx.data.reading.units import as_written, in_unit, main_unit
 from mlpx.errors import InputError
 
 
@@ -45,8 +45,9 @@ class Strays(NamedTuple):
 class Parser:
     """Parses one file. `seen` is what the training table held, if this is another.
 
-    `missing` are words that mean missing anywhere, and `missing_in` in one column. In `numeric` columns any
-    stray cell is missing. `decimals` and `units` are filled in as the file shows them.
+    `missing` are words that mean missing anywhere, and `missing_in` in one column. In `numeric` columns signs
+    are not compared, and any stray cell is missing. A network of `format_1` gets its values read as it was
+    trained on them. `decimals` and `units` are filled in as the file shows them.
     """
 
     label: str
@@ -54,6 +55,7 @@ class Parser:
     missing_in: Mapping[str, Collection[str]]
     numeric: Collection[str]
     seen: Mapping[str, Seen] = field(default_factory=dict)
+    format_1: bool = False
     decimals: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)
 
@@ -73,17 +75,18 @@ class Parser:
             texts = respell_truths(trimmed(texts), "01")
         parsed = parse_numbers(texts, self.decimal(name), self.gaps(name))
         unit = self.units.get(name, seen.unit if seen else None)
-        if unit is None or (not unit and parsed.marked(SIGN).any()):
+        if unit is None or (not unit and parsed.have(parsed.signs).any()):
             unit = main_unit(parsed, cells.counts if isinstance(cells, Words) else np.ones(len(texts), int))
         self.units[name] = unit
-        values, stray, _ = in_unit(parsed, unit, seen)
+        literal = self.format_1 or name in self.numeric
+        values, stray = as_written(parsed, unit) if literal else in_unit(parsed, unit, seen)
         if codes is not None:
             values, stray = values[codes], stray[codes]
         if name in self.numeric or not stray.any():
             return values, None
         odd = trimmed(texts).take(np.flatnonzero(stray) if codes is None else codes[stray])
         wanted = f"a number in {unit}, like the rest" if unit else "a finite number"
-        advice = f"with data.numeric=[{name!r}] to take all such cells as missing"
+        advice = f"with data.numeric=[{name!r}] to ignore currencies and take all other such cells as missing"
         return values, Strays(self.label, name, rows[stray], odd, wanted, advice)
 
     def numbers(self, name: str, words: Words, rows: np.ndarray) -> np.ndarray:
@@ -100,6 +103,7 @@ class Parser:
         form = dates.choose_format(name, texts.drop_null(), preferred)
         seen = self.seen.get(name)
         last_year = 1970 + 50 + int((seen.low + seen.high) / 2 // dates.YEAR) if seen else None
+        last_year = 2068 if self.format_1 else last_year
         days = dates.read_dates(name, texts, form, last_year)
         return self._checked(
             name, words, rows, days, f"a date in the format {form}", "set data.date_format"
@@ -131,11 +135,11 @@ class Parser:
         for name, (mark, doubt, mixed) in clues.items():
             mark = mark or (self._familiar_mark(name, texts[name]) if doubt else None) or usual
             # Commas between the cells go with points in the numbers, and semicolons with either.
-            if (
-                doubt
-                and not mark
-                and (grid.separator != "," if "," in doubt else mixed or grid.separator == ";")
-            ):
+            if "," in (doubt or ""):
+                unclear = grid.separator != ","
+            else:
+                unclear = (mixed or grid.separator == ";") and not self.format_1
+            if doubt and not mark and unclear:
                 raise InputError(
                     f"Column {name!r} of {grid.label} holds {doubt!r}, which can be read in two ways. "
                     "Train with data.decimal=point or data.decimal=comma, or save it as xlsx."

@@ -22,17 +22,18 @@ def find_relations(
     typed: Typed,
     left_out: Mapping[str, str],
     y: np.ndarray,
+    classes: int,
     account: Account,
 ) -> tuple[Relations, str | None]:
     """The relations, and the column that was found to name each row's subject, if any."""
-    time = chosen.time
+    time, times = chosen.time, typed.columns.get(chosen.time or "")
     if time is None and spec.split in ("auto", "ordered"):
         dates = {
             name: days
             for name, days in typed.of_kind("date").items()
             if not typed.date_formats[name].startswith(TIMES_OF_DAY)
         }
-        time = order.find_time(dates, typed.of_kind("number"))
+        time, times = order.find_time(dates, typed.of_kind("number")) or (None, None)
     asked_for_order = chosen.time is not None or spec.split == "ordered"
 
     groups, subject = _groups(chosen.group, typed), None
@@ -44,7 +45,7 @@ def find_relations(
             and typed.kinds[name] in ("number", "category")
         }
         if found := leaks.find_subject(
-            candidates, typed.without(left_out).columns, y, asked_for_order or bool(time)
+            candidates, typed.without(left_out).columns, y, classes, asked_for_order or bool(time)
         ):
             subject, groups = found
             account.notes.append(
@@ -54,8 +55,7 @@ def find_relations(
     relations = Relations(groups, guessed=subject is not None)
     if time is None or (groups is not None and not asked_for_order):
         return (relations._replace(order=np.arange(len(y))) if asked_for_order else relations), subject
-    times = typed.columns[time]
-    if isinstance(times, Labels) or not np.fmin.reduce(times) < np.fmax.reduce(times):
+    if not isinstance(times, np.ndarray) or not np.fmin.reduce(times) < np.fmax.reduce(times):
         raise InputError(
             f"data.time={time!r} must hold different dates or numbers. For dates, see data.date_format."
         )

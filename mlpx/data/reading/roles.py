@@ -4,22 +4,28 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from mlpx.data.features import Labels
 from mlpx.data.reading.cells import Words, is_number, words_of
 from mlpx.data.reading.dates import fitting_formats, present
-from mlpx.data.reading.numbers import FLAG, SIGN, WORD, parse_numbers
-from mlpx.data.reading.units import units_of
+from mlpx.data.reading.numbers import parse_numbers
+from mlpx.data.reading.units import letter_flags, units_of
 
 # Names are evidence too. They are matched by `is_named`, as lower-case words with spaces between them.
-SUBJECT = r"id|(patient|subject|subj|participant|person|individual|respondent)( ?(id|no|nr|num|number|code))?"
+NUMBER = "( ?(id|no|nr|num|number|code|key|ref))"
+SUBJECT = rf"id|pid|mrn|(.* )?(patient|subject|subj|participant|person|individual|respondent){NUMBER}?"
+PERSON = rf"{SUBJECT}|(.* )?(customer|cust|client|user|member|student|pupil|employee|animal){NUMBER}?"
 CODE = r"(.* )?(id|uid|uuid|zip|zip ?code|post(al)? ?code)|(user|customer|client|store|shop|item|product)id"
 IDENTIFIER = (
-    rf"{SUBJECT}|{CODE}|.* (no|nr|num|number|key|code|ref)|.*nummer|idx|index|key|no|nr|number|code|ref"
-    r"|customer|client|account|ticket|invoice|serial|case|row( ?names?)?|unnamed \d+|index level \d+"
+    rf"{PERSON}|{CODE}|(.* )?(account|acct|ticket|invoice|serial|order|record|policy|phone|card){NUMBER}"
+    r"|.* (no|nr)|.*nummer|idx|index|key|no|nr|number|code|ref|account|ticket|invoice|serial|case"
+    r"|row( ?names?)?|unnamed \d+|index level \d+"
 )
+MAY_BE_IDENTIFIER = rf".* {NUMBER}"  # Such as a claim's number, or the Reynolds number.
 
+SAMPLE_ROWS = 20_000
 MANY = 10  # Fewer different values show neither an id nor a measurement.
 NEARLY_ALL = 0.9  # Each sign allows for some odd rows, so that they cannot change what a column is.
 
@@ -37,14 +43,15 @@ def tally(words: Words, decimal: str, missing: Collection[str]) -> tuple[np.ndar
     """
     parsed, counts = parse_numbers(words.texts, decimal, missing), words.counts
     known = ~np.isnan(parsed.values) & (counts > 0)
-    flagged, worded = parsed.marked(FLAG), parsed.marked(WORD) & ~parsed.marked(SIGN)
-    numbers = known & ~flagged & ~worded
+    worded = parsed.have(parsed.words)
+    numbers = known & ~worded & (True if parsed.flagged is None else ~parsed.flagged)
     if len(np.unique(parsed.values[known])) > MANY:
         units = len(np.unique(units_of(parsed)[known & worded]))
         measured = units == 1 or (
             units <= 4 and 2 * known.sum() > counts.sum()
         )  # Unlike the seats 1A to 30F.
-        numbers = known if measured else known & ~worded
+        mostly_bare = 2 * counts[known & ~worded].sum() > counts[known].sum()
+        numbers = known if measured else known & (~worded | (letter_flags(parsed) & mostly_bare))
     return counts[numbers], counts[(parsed.stray | known) & ~numbers & (counts > 0)]
 
 
@@ -82,10 +89,29 @@ def is_consecutive(distinct: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct))
 
 
-def is_identifier(column: np.ndarray | Labels, named: bool) -> bool:
-    """Whether a column is free text or numbers the rows. `named` says that its name suggests so.
+def are_arbitrary(values: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the numbers that recur in a column differ in their targets (N, K), and yet neighbours are not
+    alike.
 
-    Being sorted is no evidence, since people sort by what matters most.
+    That is the mark of a code: store 17 tells nothing about store 18, as the age 17 does about 18.
+    """
+    step = 1 + len(values) // SAMPLE_ROWS
+    known = np.flatnonzero(~np.isnan(values[::step])) * step
+    _, codes, counts = np.unique(values[known], return_inverse=True, return_counts=True)
+    if not 1.5 * MANY <= len(counts) <= len(known) / 3:
+        return False
+    centred = targets[known] - targets[known].mean(axis=0)
+    sums = np.column_stack([np.bincount(codes, target) for target in centred.T]) / np.sqrt(counts)[:, None]
+    noise = (np.square(centred).sum() - np.square(sums).sum()) / (len(known) - len(counts))
+    signal = np.square(sums).sum(axis=1).mean() - noise
+    alike = (sums[1:] * sums[:-1]).sum(axis=1).mean()
+    return bool(signal > noise * (1 + 8 / np.sqrt(len(counts))) and alike < 0.3 * signal)
+
+
+def is_identifier(name: str, column: np.ndarray | Labels, y: np.ndarray, classes: int) -> bool:
+    """Whether a column is free text or numbers the rows.
+
+    Being sorted is no evidence: people sort by what matters.
     """
     if isinstance(column, Labels):
         counts = np.bincount(column.codes, minlength=len(column.levels))[
@@ -95,10 +121,20 @@ def is_identifier(column: np.ndarray | Labels, named: bool) -> bool:
     if (known := whole_numbers(column)) is None or len(known) < MANY:
         return False
     distinct = np.unique(known)
-    if len(distinct) < (0.5 if named else NEARLY_ALL) * len(known):
-        return False
+    if is_named(name, IDENTIFIER):
+        return 2 * len(distinct) >= len(known)
     # A short run such as the ages 20 to 60 is a measurement, unless it starts where counting does.
     counts_rows = is_consecutive(distinct) and (
         distinct[0] in (0, 1) or len(distinct) > 100 or distinct[0] > 2200
     )
-    return bool(named or counts_rows)
+    if len(distinct) < NEARLY_ALL * len(known) or not (counts_rows or is_named(name, MAY_BE_IDENTIFIER)):
+        return False
+    # What the target goes with is kept, unless that is only because the file is sorted by the target.
+    related = abs(pd.Series(column).corr(pd.Series(y, dtype=float))) > 0.4 if np.ptp(y) else False
+    steps = np.sign(np.diff(y[np.argsort(column, kind="stable")]))
+    by_target = (
+        np.count_nonzero(steps) < len(y) / 10
+        if classes
+        else abs(steps.sum()) > NEARLY_ALL * np.count_nonzero(steps)
+    )
+    return not related or (counts_rows and (bool(by_target) or not is_named(name, r".*[^\W\d]{5}.*")))

@@ -13,7 +13,7 @@ from mlpx.data.encoding import Columns, Seen
 from mlpx.data.features import Labels
 from mlpx.errors import InputError
 
-MOST_LEVELS = 1000
+MOST_LEVELS = 50_000
 MARGIN = 0.25  # Of the range that was seen, on either side.
 
 
@@ -30,25 +30,37 @@ def summarise(column: np.ndarray | Labels, unit: str, order: np.ndarray | None, 
         return Seen(levels=sorted(levels), bounded=bounded and not novel and not moves_on)
     beyond = (later < np.fmin.reduce(earlier)) | (later > np.fmax.reduce(earlier))
     low, high = np.nan_to_num([np.fmin.reduce(values), np.fmax.reduce(values)]).tolist()
-    return Seen(low, high, unit, bounded=bounded and bool(2 * np.count_nonzero(beyond) <= len(later)))
+    least = float(np.abs(values).min(initial=np.inf, where=np.abs(values) > 0))
+    return Seen(
+        low,
+        high,
+        least if least < np.inf else 0.0,
+        unit,
+        bounded=bounded and bool(2 * np.count_nonzero(beyond) <= len(later)),
+    )
 
 
 def outside(values: np.ndarray, seen: Seen) -> np.ndarray:
-    """Which numbers lie well beyond those seen, or are under half of the least positive one."""
+    """Which numbers lie well beyond those seen, or are under half the size of the least."""
     margin = MARGIN * (seen.high - seen.low)
-    low = max(seen.low - margin, seen.low / 2) if seen.low > 0 else seen.low - margin
-    return (values < low) | (values > seen.high + margin)
+    too_small = (np.abs(values) < seen.least / 2) & (values != 0)
+    return (values < seen.low - margin) | (values > seen.high + margin) | too_small
 
 
 def refuse_unfamiliar(columns: Columns, seen: Mapping[str, Seen], label: str, advice: str) -> None:
-    """One odd row passes, and so does one new category in any number of rows."""
+    """One odd row passes, and so does one new category in any number of rows, unless it is M for male."""
     for name, column in columns.items():
         if name not in seen or not seen[name].bounded:
             continue
         if isinstance(column, Labels):
             known = {"", *seen[name].levels}
             new = [level for level in column.levels if level not in known]
-            odd = np.array([level not in known and len(new) > 1 for level in column.levels])[column.codes]
+            respelt = len(new) > 1 or any(
+                one and (one.startswith(two) or two.startswith(one)) and one.isalpha()
+                for one in known
+                for two in new
+            )
+            odd = np.array([level not in known and respelt for level in column.levels])[column.codes]
             filled = np.array([level != "" for level in column.levels])[column.codes]
             now, then = listed(map(repr, new), 4), listed(map(repr, filter(None, seen[name].levels)), 4)
         else:

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import filterfalse, islice
 from pathlib import Path
@@ -35,8 +35,11 @@ MISCUT = {
 }
 
 UNICODE = ["utf-8", "utf-16"]
-OTHER_SCRIPTS = ["cp1251", "cp1253", "gb18030", "cp932", "cp949"]
-OTHER_SCRIPT = re.compile(rb"[\x81-\x95\x98-\x9f\xa1-\xff]{3}")  # Latin text has no three accents in a row.
+OTHER_SCRIPTS = ["cp1251", "gb18030", "cp932", "cp949"]
+# Latin text has no three accents in a row, and no word of two accents alone.
+OTHER_SCRIPT = re.compile(
+    rb"[\x81-\x95\x98-\x9f\xa1-\xff]{3}|(?<![@-~\x80-\xff])[\xc0-\xf7][\xa1-\xfe](?![@-~])"
+)
 WORD = re.compile(rb"[@-~\x80-\xff]+")
 
 
@@ -169,10 +172,17 @@ class Text:
         return table, uneven
 
 
-def find_separator(path: Path, charset: str, skip: int, likely: str | None) -> str:
-    """The separator that cuts the most rows into the same number of cells."""
+def find_separator(path: Path, charset: str, skip: int, likely: str | None, known: Collection[str]) -> str:
+    """The separator that cuts the most rows into the same number of cells.
+
+    One `known` name can be a whole header.
+    """
     candidates = SEPARATORS if likely is None else (likely, *SEPARATORS)
-    return max(candidates, key=lambda separator: Text(path, charset, separator).regularity(skip))
+    best = max(candidates, key=lambda separator: Text(path, charset, separator).regularity(skip))
+    alone = best in CELL and any(
+        row[0] in known for row in Text(path, charset, "\t").head(skip)[:1] if len(row) == 1
+    )
+    return "\t" if alone else best
 
 
 def find_charset(path: Path, known: str | None) -> tuple[str, str]:

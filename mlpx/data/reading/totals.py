@@ -4,7 +4,7 @@ A row is a summary if its numbers agree with what other rows add up to, and chan
 Evidence is in nats: −log of the chance that a row of data would agree as well. N is rows, C columns.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,8 @@ CONVINCING = 10.0  # The evidence needed for one summary, or for a chain of subt
 EACH = 3.0  # and for each link of such a chain.
 LABELLED = 5.0  # What it adds that a row has a label of its own.
 DISAGREES = 1.0  # What each column that does not agree takes away. Rates, for one, do not add up.
+COMMON = 0.05  # A value that is commoner than this is no evidence: such values tend to come together.
+QUANTILES = 0, 0.25, 0.5, 0.75, 1
 DIGITS = 10.0 ** np.arange(-6, 1)
 
 
@@ -29,17 +31,18 @@ def find_summaries(numbers: Sequence[np.ndarray], words: Collection[Words], stra
 
     Each round finds one level, such as the months' totals within years.
     """
-    found, labelled = np.zeros(len(strays), bool), strays.copy()
+    found, named, labelled = np.zeros(len(strays), bool), strays.copy(), strays.copy()
     for column in words:
-        if 5 * np.count_nonzero(own := (column.counts == 1)[column.codes]) <= len(own):
-            labelled |= own
+        named |= (own := (column.counts == 1)[column.codes])
+        labelled |= own & (5 * np.count_nonzero(own) <= len(own))
     if not (columns := sorted(filter(_variety, numbers), key=_variety, reverse=True)[:COLUMNS]):
         return found
     with np.errstate(all="ignore"):
         while len(left := np.flatnonzero(~found)) >= LEAST_ROWS:
-            rows = Rows.of(np.column_stack([column[left] for column in columns]), labelled[left])
-            # Subtotals may also head the rows that they sum up.
-            new = rows.subtotals() or rows.statistic() or [-1 - row for row in rows.upside_down().subtotals()]
+            rows = Rows.of(np.column_stack([column[left] for column in columns]), named[left], labelled[left])
+            rows = replace(rows, for_a_label=LABELLED + EACH * found.any())  # Summaries come together.
+            # Summaries may also head the rows that they sum up.
+            new = rows.summaries() or [-1 - row for row in rows.upside_down().summaries()]
             if not new:
                 break
             found[left[new]] = True
@@ -57,21 +60,29 @@ def _variety(values: np.ndarray) -> int:
 
 @dataclass(frozen=True)
 class Rows:
-    """`values` (N, C) and which rows are `labelled`. Each column has a sorted `sample` and a last `digit`."""
+    """`values` (N, C). Each column has a sorted `sample` and a last `digit`.
+
+    A row is `named` if it has a text that no other has, and `labelled` if that is rare in its column.
+    """
 
     values: np.ndarray
+    named: np.ndarray
     labelled: np.ndarray
     sample: np.ndarray
     digit: np.ndarray
+    for_a_label: float = LABELLED
 
     @classmethod
-    def of(cls, values: np.ndarray, labelled: np.ndarray) -> "Rows":
+    def of(cls, values: np.ndarray, named: np.ndarray, labelled: np.ndarray) -> "Rows":
         sample = values[:: 1 + len(values) // SAMPLE_ROWS]
         digit = np.nanquantile(_last_digit(_filled(sample[:200])), 0.2, axis=0, method="lower")
-        return cls(values, labelled, np.sort(sample, axis=0), digit)
+        return cls(values, named, labelled, np.sort(sample, axis=0), digit)
 
     def upside_down(self) -> "Rows":
-        return replace(self, values=self.values[::-1], labelled=self.labelled[::-1])
+        return replace(self, values=self.values[::-1], named=self.named[::-1], labelled=self.labelled[::-1])
+
+    def summaries(self) -> list[int]:
+        return self.subtotals() or self.closing_row() or self.total_of_the_rest()
 
     def subtotals(self) -> list[int]:
         """The rows that each sum up the block of rows since the one before, right through the table."""
@@ -97,44 +108,59 @@ class Rows:
                 break
         return None
 
-    def statistic(self) -> list[int]:
-        """A row that holds the sum of all the others, or a closing one with a statistic of those above."""
-        for row, expected, slack, adds_up in self._expectations():
-            chances = self._chances(np.array([row]), expected[None], slack[None])
-            chances[0, self.values[row] == self.values[row - 1]] = (
-                1  # Sorted rows end in a run of the greatest.
-            )
-            # A row of data can well equal the least, or the median, in a column or two.
-            enough_columns = adds_up or np.count_nonzero(chances < 1) >= (1 if self.labelled[row] else 3)
-            if (
-                enough_columns
-                and self._evidence(np.array([row]), chances, 1 / 3 if adds_up else 0.7)[0] > CONVINCING
-            ):
-                return [row]
+    def closing_row(self) -> list[int]:
+        """The last row, if it holds a statistic of the rows above. Other summaries may lie between."""
+        last, exact = len(self.values) - 1, 0 * self.digit
+        between = CLOSING_ROWS if self.labelled[last] or (self.named[last] and last < SAMPLE_ROWS) else 1
+        for stop in range(last, max(LEAST_ROWS - 2, last - between), -1):
+            above = _filled(self.values[:stop])
+            total, mean = np.nansum(above, axis=0), np.nanmean(above, axis=0)
+            sums = [
+                (total, self._rounding(stop)),
+                (total / 2, self._rounding(stop)),
+            ]  # Half, below subtotals.
+            if self.labelled[last]:  # Rows may have been filtered or edited since they were added up.
+                sums.append((total, np.where(total > 5 * np.nanmax(above, axis=0), total / 4, 0)))
+            others = [mean]
+            if self.named[last] and between > 1:  # Without a name, a row of data can equal these too easily.
+                others += [
+                    *np.nanquantile(above, QUANTILES, axis=0),
+                    np.nanstd(above, axis=0, ddof=1),
+                    np.isfinite(above).sum(axis=0),
+                ]
+            for expected, slack in sums:
+                if self._convinces(last, expected, slack, 1 / 3, mean):
+                    return [last]
+            if any(self._convinces(last, expected, exact, 0.7) for expected in others):
+                return [last]
         return []
 
-    def _expectations(self) -> Iterator[tuple[int, np.ndarray, np.ndarray, bool]]:
-        """Rows, what each would hold as a summary, how far off it could be, and whether that is a sum."""
-        values, count, exact = self.values, len(self.values), 0 * self.digit
-        largest = int(np.nan_to_num(np.abs(values[:, 0])).argmax())
-        yield largest, np.nansum(values, axis=0) - values[largest], self._rounding(count), True
-        for row in range(max(LEAST_ROWS - 1, count - CLOSING_ROWS), count):
-            if count > SAMPLE_ROWS and not self.labelled[row] and row < count - 1:
-                continue
-            above = _filled(values[:row])
-            total, most = np.nansum(above, axis=0), np.nanmax(above, axis=0)
-            yield row, total, self._rounding(row), True
-            yield row, np.nanmean(above, axis=0), exact, False
-            if self.labelled[row]:  # Rows may have been filtered or edited since they were added up.
-                yield row, total, np.where(total > 5 * most, total / 4, 0), True
-            if count <= SAMPLE_ROWS or self.labelled[row]:
-                for statistic in (
-                    np.nanmedian(above, axis=0),
-                    np.nanmin(above, axis=0),
-                    most,
-                    np.nanstd(above, axis=0, ddof=1),
-                ):
-                    yield row, statistic, exact, False
+    def total_of_the_rest(self) -> list[int]:
+        """One row anywhere, or a few at the end, that add up to the same as all the others."""
+        count, values = len(self.values), np.nan_to_num(self.values)
+        total, largest = values.sum(axis=0), int(np.abs(values[:, 0]).argmax())
+        if self._convinces(largest, total - values[largest], self._rounding(count), 1 / 3):
+            return [largest]
+        tails = values[: -1 - min(count // 4, 200) : -1].cumsum(axis=0)
+        agree = (np.abs(total - 2 * tails) <= self._rounding(count) + 1e-9 * np.abs(total)) & (tails != 0)
+        for size in np.flatnonzero(agree.any(axis=1))[:1] + 1:
+            chances = np.where(
+                agree[size - 1], (2 * self._rounding(count) + 1e-9) / np.abs(tails[size - 1]), 1
+            ).clip(max=1)
+            if -np.log(chances).sum() > CONVINCING + np.log(size) + DISAGREES * np.sum(chances == 1):
+                return list(range(count - size, count))
+        return []
+
+    def _convinces(
+        self, row: int, expected: np.ndarray, slack: np.ndarray, least: float, mean: np.ndarray | None = None
+    ) -> bool:
+        """Beside columns that hold what is `expected`, others may hold their `mean`."""
+        rows = np.array([row])
+        chances = self._chances(rows, expected[None], slack[None])
+        if mean is not None and (chances < 1).any():
+            chances = np.minimum(chances, self._chances(rows, mean[None], 0 * slack[None]))
+        chances[0, self.values[row] == self.values[row - 1]] = 1  # Sorted rows end in a run of the greatest.
+        return bool(self._evidence(rows, chances, least)[0] > CONVINCING)
 
     def _against_rows_above(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Rows below `start`, and the evidence that each sums up all from `start` to the one above it."""
@@ -176,7 +202,11 @@ class Rows:
     def _evidence(self, rows: np.ndarray, chances: np.ndarray, least: float | np.ndarray) -> np.ndarray:
         """There is none unless this `least` share of a row's numbers agree."""
         filled, agreeing = (np.abs(self.values[rows]) > 0).sum(axis=1), (chances < 1).sum(axis=1)
-        nats = -np.log(chances).sum(axis=1) - DISAGREES * (filled - agreeing) + LABELLED * self.labelled[rows]
+        nats = (
+            -np.log(np.where(chances < COMMON, chances, 1)).sum(axis=1)
+            - DISAGREES * (filled - agreeing)
+            + self.for_a_label * self.labelled[rows]
+        )
         return np.where((agreeing > 0) & (agreeing >= least * filled), nats, 0)
 
 

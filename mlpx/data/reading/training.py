@@ -43,10 +43,10 @@ def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | in
     y, classes = target.take(gathered, parser, account), len(target.classes)
     gathered.refuse_strays()
 
-    finder = InputFinder(spec, chosen, gathered, parser)
+    finder = InputFinder(spec, chosen, gathered, parser, y, classes)
     typed = finder.parse(grid.names)
     left_out = dict(finder.useless(typed, grid.header)) | chosen.left_out()
-    relations, subject = find_relations(spec, chosen, typed, left_out, y, account)
+    relations, subject = find_relations(spec, chosen, typed, left_out, y, classes, account)
     if subject is not None:
         left_out.setdefault(subject, "it groups the rows")
     inputs = typed.without(left_out)
