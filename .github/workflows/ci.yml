@@ -21,3 +21,21 @@ jobs:
         with:
           python-version: "3.11"
       - run: bash .ci/run
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    env:
+      PYTHONUTF8: "1"  # For the tests' own files.
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python -m pip install --constraint constraints.txt --editable ".[search,test]"
+      - run: python -m pytest -n auto --dist loadfile --ignore tests/gpu --ignore tests/search/test_cluster.py

@@ -158,9 +158,10 @@ class TableSource(Source):
         def fit(name: str, column: np.ndarray | Labels) -> Categories | Numbers:
             if isinstance(column, Labels):
                 return fit_categories(name, column.take(train), further, targets)
-            return fit_numbers(
-                name, column[train], str(self.spec.encoding), bins, table.reading.kinds[name] == "date"
-            )
+            # The last bin of something that moves on with time would hold all of the future.
+            moves_on = self.ordered and not table.reading.seen[name].bounded
+            method = "standard" if moves_on and bins else str(self.spec.encoding)
+            return fit_numbers(name, column[train], method, bins, table.reading.kinds[name] == "date")
 
         features = [feature for name, column in table.inputs.items() if (feature := fit(name, column)).names]
         if not features:

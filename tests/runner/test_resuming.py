@@ -1,6 +1,6 @@
+import _thread
 import errno
 import json
-import os
 import random
 import shutil
 import signal
@@ -16,6 +16,7 @@ import pytest
 
 from mlpx import backends, config, runner
 from mlpx.errors import InputError
+from mlpx.paths import WINDOWS, for_shell
 from mlpx.study import Study
 from tests.runner.sweeps import LINEAR, QUICK, flowers, log, snapshot, sweep, table, tables, watching
 
@@ -36,7 +37,7 @@ def interrupt_at(group_number):
 
     def before(group, watch):
         if next(numbers) == group_number:
-            os.kill(os.getpid(), signal.SIGINT)
+            _thread.interrupt_main()
             assert watch.stop.wait(60)
 
     return before
@@ -71,7 +72,7 @@ def test_an_extension_trains_only_what_is_new_and_equals_one_run_on_more_workers
 def test_ctrl_c_keeps_what_finished_and_names_the_command_that_does_the_rest(tmp_path):
     console, out = log(), tmp_path / "my study"
     interrupted(out, *SHAPES, at=2, console=console)
-    assert f"'out={out}'" in console.file.getvalue()
+    assert for_shell([f"out={out}"]) in console.file.getvalue()
     with pytest.raises(InputError, match=r"not finished.*run: mlpx .*seed=0,1"):
         Study.open(out)
     with watching() as trained:
@@ -134,7 +135,7 @@ def test_a_long_trial_goes_on_from_its_checkpoint_only_on_the_same_cpu(tmp_path,
         def progress(done):
             steps.append(done)
             if len(steps) == 4:
-                os.kill(os.getpid(), signal.SIGINT)
+                _thread.interrupt_main()
                 watch.stop.wait(60)
 
         return train(group, dataset, replace(watch, progress=progress))
@@ -169,7 +170,7 @@ def test_a_sweep_killed_at_random_moments_ends_with_the_same_bytes(tmp_path):
                 time.sleep(0.001)
             time.sleep(moments.uniform(0, 0.003))
             process.kill()
-        assert process.returncode in (0, -signal.SIGKILL)
+        assert process.returncode in (0, 1 if WINDOWS else -signal.SIGKILL)
         assert survivors <= (survivors := set(out.glob("store/results/*.safetensors")))
     runner.run(config.plan([*overrides, f"out={out}"]))
     assert tables(out) == tables(tmp_path / "clean") and not list(out.rglob("*partial"))

@@ -120,7 +120,7 @@ def test_an_id_cannot_name_a_file():
 
 
 @pytest.mark.parametrize("name", ["trials.csv", "history.csv", "average.json"])
-@pytest.mark.parametrize("damage", ["empty", "cut", "pipe", "stranger"])
+@pytest.mark.parametrize("damage", ["empty", "cut", "stranger", *["pipe"] * hasattr(os, "mkfifo")])
 def test_a_damaged_file_is_named(tmp_path, name, damage):
     path = Path(shutil.copytree(STORED, tmp_path / "study")) / name
     text = path.read_text()
