@@ -1,7 +1,7 @@
 """Parse a training table's columns, choose the inputs among them, and say what became of each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -47,7 +47,7 @@ class Typed:
             if self.kinds[name] == kind and not isinstance(one, Labels)
         }
 
-    def without(self, names: Mapping[str, str]) -> "Typed":
+    def without(self, names: Collection[str]) -> "Typed":
         return Typed(
             *({key: value for key, value in part.items() if key not in names} for part in vars(self).values())
         )

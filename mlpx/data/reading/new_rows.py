@@ -9,8 +9,9 @@ from mlpx.data.account import Account, listed
 from mlpx.data.encoding import Reading
 from mlpx.data.features import Labels
 from mlpx.data.reading.columns import Gathered, gather
-from mlpx.data.reading.grid import Grid, Layout, open_grid
+from mlpx.data.reading.grid import Grid, Layout
 from mlpx.data.reading.labels import as_labels
+from mlpx.data.reading.opening import open_grid
 from mlpx.data.reading.parser import Parser
 from mlpx.data.reading.seen import refuse_unfamiliar
 from mlpx.data.reading.target import Target

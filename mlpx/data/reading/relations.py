@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpx.data.account import Account
 from mlpx.data.features import Labels
-from mlpx.data.reading import leaks, order
+from mlpx.data.reading import order, repeats
 from mlpx.data.reading.choices import Choices
 from mlpx.data.reading.inputs import Typed
 from mlpx.data.table import Relations
@@ -44,9 +44,8 @@ def find_relations(
             if name not in (*chosen.keep, *chosen.numeric, *chosen.swept, time)
             and typed.kinds[name] in ("number", "category")
         }
-        if found := leaks.find_subject(
-            candidates, typed.without(left_out).columns, y, classes, asked_for_order or bool(time)
-        ):
+        is_series = asked_for_order or bool(time)
+        if found := repeats.find_subject(candidates, typed.without(left_out).columns, y, classes, is_series):
             subject, groups = found
             account.notes.append(
                 f"Rows with the same {subject!r} stay on one side of the split, as with data.group, so the "
@@ -65,10 +64,8 @@ def find_relations(
             "data.split=random."
         )
     rows, times = order.oldest_first(times)
-    # An order that was only asked for is cut by position.
-    return relations._replace(
-        order=rows, times=None if spec.split == "ordered" and not chosen.time else times
-    ), subject
+    by_position = spec.split == "ordered" and not chosen.time  # Then rows of one date may be parted.
+    return relations._replace(order=rows, times=None if by_position else times), subject
 
 
 def _groups(name: str | None, typed: Typed) -> np.ndarray | None:

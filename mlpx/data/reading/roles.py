@@ -10,7 +10,7 @@ import pyarrow as pa
 from mlpx.data.features import Labels
 from mlpx.data.reading.cells import Words, is_number, words_of
 from mlpx.data.reading.dates import fitting_formats, present
-from mlpx.data.reading.numbers import parse_numbers
+from mlpx.data.reading.numbers import MISSING_WORDS, parse_numbers
 from mlpx.data.reading.units import letter_flags, units_of
 
 # Names are evidence too. They are matched by `is_named`, as lower-case words with spaces between them.
@@ -25,6 +25,7 @@ IDENTIFIER = (
 )
 MAY_BE_IDENTIFIER = rf".* {NUMBER}"  # Such as a claim's number, or the Reynolds number.
 
+PLACEHOLDERS = MISSING_WORDS | {"not applicable", "not available", "no reason"}
 SAMPLE_ROWS = 20_000
 MANY = 10  # Fewer different values show neither an id nor a measurement.
 NEARLY_ALL = 0.9  # Each sign allows for some odd rows, so that they cannot change what a column is.
@@ -138,3 +139,10 @@ def is_identifier(name: str, column: np.ndarray | Labels, y: np.ndarray, classes
         else abs(steps.sum()) > NEARLY_ALL * np.count_nonzero(steps)
     )
     return not related or (counts_rows and (bool(by_target) or not is_named(name, r".*[^\W\d]{5}.*")))
+
+
+def blanks(column: np.ndarray | Labels) -> np.ndarray:
+    """Which rows say nothing, by a gap or by a word that stands for one."""
+    if isinstance(column, Labels):
+        return np.array([level.lower() in PLACEHOLDERS for level in column.levels])[column.codes]
+    return np.isnan(column)

@@ -39,7 +39,8 @@ def find_summaries(numbers: Sequence[np.ndarray], words: Collection[Words], stra
         return found
     with np.errstate(all="ignore"):
         while len(left := np.flatnonzero(~found)) >= LEAST_ROWS:
-            rows = Rows.of(np.column_stack([column[left] for column in columns]), named[left], labelled[left])
+            values = np.column_stack([column[left] for column in columns])
+            rows = Figures.of(values, named[left], labelled[left])
             rows = replace(rows, for_a_label=LABELLED + EACH * found.any())  # Summaries come together.
             # Summaries may also head the rows that they sum up.
             new = rows.summaries() or [-1 - row for row in rows.upside_down().summaries()]
@@ -59,7 +60,7 @@ def _variety(values: np.ndarray) -> int:
 
 
 @dataclass(frozen=True)
-class Rows:
+class Figures:
     """`values` (N, C). Each column has a sorted `sample` and a last `digit`.
 
     A row is `named` if it has a text that no other has, and `labelled` if that is rare in its column.
@@ -73,12 +74,12 @@ class Rows:
     for_a_label: float = LABELLED
 
     @classmethod
-    def of(cls, values: np.ndarray, named: np.ndarray, labelled: np.ndarray) -> "Rows":
+    def of(cls, values: np.ndarray, named: np.ndarray, labelled: np.ndarray) -> "Figures":
         sample = values[:: 1 + len(values) // SAMPLE_ROWS]
         digit = np.nanquantile(_last_digit(_filled(sample[:200])), 0.2, axis=0, method="lower")
         return cls(values, named, labelled, np.sort(sample, axis=0), digit)
 
-    def upside_down(self) -> "Rows":
+    def upside_down(self) -> "Figures":
         return replace(self, values=self.values[::-1], named=self.named[::-1], labelled=self.labelled[::-1])
 
     def summaries(self) -> list[int]:
@@ -115,10 +116,8 @@ class Rows:
         for stop in range(last, max(LEAST_ROWS - 2, last - between), -1):
             above = _filled(self.values[:stop])
             total, mean = np.nansum(above, axis=0), np.nanmean(above, axis=0)
-            sums = [
-                (total, self._rounding(stop)),
-                (total / 2, self._rounding(stop)),
-            ]  # Half, below subtotals.
+            # Below subtotals, every number above has been counted twice.
+            sums = [(total, self._rounding(stop)), (total / 2, self._rounding(stop))]
             if self.labelled[last]:  # Rows may have been filtered or edited since they were added up.
                 sums.append((total, np.where(total > 5 * np.nanmax(above, axis=0), total / 4, 0)))
             others = [mean]
@@ -144,9 +143,8 @@ class Rows:
         tails = values[: -1 - min(count // 4, 200) : -1].cumsum(axis=0)
         agree = (np.abs(total - 2 * tails) <= self._rounding(count) + 1e-9 * np.abs(total)) & (tails != 0)
         for size in np.flatnonzero(agree.any(axis=1))[:1] + 1:
-            chances = np.where(
-                agree[size - 1], (2 * self._rounding(count) + 1e-9) / np.abs(tails[size - 1]), 1
-            ).clip(max=1)
+            window = (2 * self._rounding(count) + 1e-9) / np.abs(tails[size - 1])
+            chances = np.where(agree[size - 1], window, 1).clip(max=1)
             if -np.log(chances).sum() > CONVINCING + np.log(size) + DISAGREES * np.sum(chances == 1):
                 return list(range(count - size, count))
         return []
@@ -190,13 +188,10 @@ class Rows:
             at, sample = at[agree], self.sample[: self.sample[:, column].searchsorted(np.nan), column]
             if len(at) and len(sample):
                 middle, reach = expected[at, column], slack[at, column] + rounding[agree] + 1e-9
-                others = (
-                    sample.searchsorted(middle + reach, "right") - sample.searchsorted(middle - reach) - 1
-                )
+                near = sample.searchsorted(middle + reach, "right") - sample.searchsorted(middle - reach) - 1
                 span = np.maximum(np.abs(middle), np.ptp(sample[[len(sample) // 10, -1 - len(sample) // 10]]))
-                chances[at, column] = np.maximum(others, np.minimum(1, 2 * len(sample) * reach / span)) / len(
-                    sample
-                )
+                near_if_even = np.minimum(1, 2 * len(sample) * reach / span)  # For when no other row is near.
+                chances[at, column] = np.maximum(near, near_if_even) / len(sample)
         return chances
 
     def _evidence(self, rows: np.ndarray, chances: np.ndarray, least: float | np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,19 @@ import numpy as np
 from mlpx.data.account import Account, counted, listed
 from mlpx.data.encoding import Reading, Seen, take
 from mlpx.data.features import Labels
-from mlpx.data.keys import DECIMALS
-from mlpx.data.reading import dates, leaks, order, roles, seen
-from mlpx.data.reading.cells import is_number, trimmed, unequal
-from mlpx.data.reading.choices import Choices, choose
-from mlpx.data.reading.columns import Gathered, gather
-from mlpx.data.reading.grid import Batch, Grid, Layout, open_grid
+from mlpx.data.reading import leaks, order, repeats, seen
+from mlpx.data.reading.choices import Choices
+from mlpx.data.reading.first_pass import read_columns
+from mlpx.data.reading.grid import Grid, Layout
 from mlpx.data.reading.header import clean
 from mlpx.data.reading.inputs import InputFinder, Typed, note_near_copies
 from mlpx.data.reading.labels import join
 from mlpx.data.reading.new_rows import TestRows, read_test
+from mlpx.data.reading.opening import open_grid
 from mlpx.data.reading.parser import Parser
 from mlpx.data.reading.relations import find_relations
 from mlpx.data.reading.target import understand_target
 from mlpx.data.reading.text import UNICODE
-from mlpx.data.reading.tidy import tidy_batches
 from mlpx.data.table import Relations, Table
 from mlpx.errors import InputError
 from mlpx.spec.data import DataSpec
@@ -37,7 +34,7 @@ def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | in
     layout = Layout(known, spec.sheet, spec.charset, spec.separator, spec.skip_rows, spec.header)
     with open_grid(given, layout) as grid:
         _check_layout_keys(spec, grid)
-        chosen, gathered, parser, decimal = _gather(spec, grid, exclude, account)
+        chosen, gathered, parser, decimal = read_columns(spec, grid, exclude, account)
     gathered.leave_out_summaries(chosen.target, parser, account)
     target = understand_target(chosen, gathered, parser, spec, account)
     y, classes = target.take(gathered, parser, account), len(target.classes)
@@ -51,9 +48,7 @@ def read_table(spec: DataSpec, given: Any, test: Any, exclude: Sequence[str | in
         left_out.setdefault(subject, "it groups the rows")
     inputs = typed.without(left_out)
     finder.describe(grid.names, inputs, left_out, account)
-    leaks.refuse_giveaways(
-        {name: one for name, one in inputs.columns.items() if name not in chosen.keep}, y, classes
-    )
+    leaks.refuse_giveaways(inputs.without(chosen.keep).columns, y, classes)
     note_near_copies(inputs, y, classes, account)
 
     charset = grid.text.charset if grid.text else None
@@ -93,62 +88,6 @@ def _check_layout_keys(spec: DataSpec, grid: Grid) -> None:
             raise InputError(f"data.{key} does not apply to {grid.label} ({grid.form}). Remove it.")
 
 
-def _gather(
-    spec: DataSpec, grid: Grid, exclude: Sequence[str | int], account: Account
-) -> tuple[Choices, Gathered, Parser, str]:
-    """Read the columns that matter. The first batch shows which hold numbers, and the decimal mark."""
-    batches = tidy_batches(grid, account)
-    first = next(batches)
-    chosen = choose(spec, grid, exclude, _blank_columns(grid, first))
-    parser, left_out = (
-        Parser(grid.label, chosen.missing, chosen.missing_in, chosen.numeric),
-        chosen.left_out(),
-    )
-    answered = first.where(unequal(trimmed(first.columns[grid.names.index(chosen.target)]), ""))
-    sample = dict(zip(grid.names, answered.columns, strict=True))
-
-    def holds_dates(name: str) -> bool:
-        return roles.holds_dates(trimmed(sample[name]), parser.gaps(name), spec.date_format)
-
-    def relates_rows(name: str) -> bool:
-        named = roles.is_named(name, f"{roles.IDENTIFIER}|{order.TIME_NAME}")
-        return name in (chosen.group, chosen.time) or (
-            name not in grid.uncalculated and (named or holds_dates(name))
-        )
-
-    def holds_numbers(name: str) -> bool:
-        if name in chosen.numeric:
-            return True
-        cells, missing = sample[name], parser.gaps(name)
-        if spec.date_format and holds_dates(name):  # Such as 240131.
-            return False
-        first_texts = trimmed(cells[:100])
-        durations = not is_number(cells) and dates.are_durations(
-            first_texts.filter(dates.present(first_texts, missing))
-        )
-        return not durations and roles.holds_numbers(cells, parser.decimal(name), missing)
-
-    read = {
-        name: position
-        for position, name in enumerate(grid.names)
-        if name not in left_out or relates_rows(name)
-    }
-    as_written = {*chosen.categorical, *left_out, chosen.group}
-    parsed = {name: cells for name, cells in sample.items() if name not in as_written}
-    if spec.decimal is None:
-        decimal = parser.find_decimals(grid, parsed)
-    else:
-        decimal = DECIMALS.get(spec.decimal, spec.decimal)
-        parser.decimals.update({name: decimal for name, cells in parsed.items() if not is_number(cells)})
-    numbers = [name for name in parsed if name != chosen.target and holds_numbers(name)]
-    return chosen, gather(grid, chain([first], batches), read, numbers, parser), parser, decimal
-
-
-def _blank_columns(grid: Grid, first: Batch) -> list[int]:
-    unnamed = (position for position, name in enumerate(grid.names) if name == str(position))
-    return [position for position in unnamed if not unequal(trimmed(first.columns[position]), "").any()]
-
-
 def _seen(
     inputs: Typed, amounts: dict[str, np.ndarray], chosen: Choices, parser: Parser, relations: Relations
 ) -> dict[str, Seen]:
@@ -180,7 +119,7 @@ def _keeping_copies_together(table: Table, account: Account) -> Table:
     """Copies of a test file's rows are left out. Others form groups, unless the rows are already related."""
     relations, own = table.relations, len(table.y) - table.test_rows
     related = relations.groups is not None or relations.order is not None
-    if (related and not table.test_rows) or (firsts := leaks.find_copies(table.inputs, table.y)) is None:
+    if (related and not table.test_rows) or (firsts := repeats.find_copies(table.inputs, table.y)) is None:
         return table
     if not related and (copies := own - len(np.unique(firsts[:own]))):
         relations = Relations(firsts[:own], guessed=True)

@@ -1,0 +1,152 @@
+"""Open a frame, an array or a file of any format as a Grid."""
+
+import json
+import re
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import feather, parquet
+from python_calamine import CalamineError
+
+from mlpx.data.account import listed
+from mlpx.data.limits import MAX_UNZIPPED_BYTES, check_size
+from mlpx.data.reading import frames
+from mlpx.data.reading.cells import as_array
+from mlpx.data.reading.grid import Grid, Layout, batch_rows, numbered
+from mlpx.data.reading.header import unique_names
+from mlpx.data.reading.laid_out import open_text, open_workbook
+from mlpx.errors import InputError
+
+# How files begin.
+PARQUET = b"PAR1"
+FEATHER = b"ARROW1"
+ZIP = b"PK\x03\x04"
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+
+WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
+JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+
+
+@contextmanager
+def open_grid(given: Any, layout: Layout) -> Iterator[Grid]:
+    """Open a Path, a frame or an array. Whatever goes wrong in reading it becomes an InputError."""
+    label = given.name if isinstance(given, Path) else "the data"
+    try:
+        with ExitStack() as stack:
+            if isinstance(given, Path):
+                grid = _open_file(_unzipped(given, stack), layout)
+            else:
+                grid = _open_frame(frames.as_frame(given), label, "a DataFrame")
+            check_size(label, 0, len(grid.names))
+            yield grid
+    except UnicodeError as error:
+        raise InputError(f"Cannot read {label}: {error}. Name its encoding with data.charset.") from error
+    except (OSError, pa.ArrowException, CalamineError, BadZipFile) as error:
+        raise InputError(f"Cannot read {label}: {error}. Save it again as CSV, xlsx or Parquet.") from error
+
+
+def _starts_with(path: Path, *marks: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(8).startswith(marks)
+
+
+def _unzipped(path: Path, stack: ExitStack) -> Path:
+    """The one file in a zip, in a temporary folder. Any other file, a workbook included, is left as it is."""
+    if not _starts_with(path, ZIP):
+        return path
+    with ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
+            raise InputError(
+                f"{path} unzips to over {MAX_UNZIPPED_BYTES >> 20:,} MB, the limit. Use plain CSV."
+            )
+        if WORKBOOK_PARTS.intersection(archive.namelist()):
+            return path
+        files = [
+            one for one in archive.namelist() if not one.endswith("/") and PurePosixPath(one).name[0] != "."
+        ]
+        if len(files) != 1:
+            raise InputError(
+                f"{path} holds {len(files)} files ({listed(files)}). Unzip it, and name the table."
+            )
+        name = PurePosixPath(files[0].replace("\\", "/")).name
+        copy = Path(stack.enter_context(TemporaryDirectory()), name)
+        try:
+            with archive.open(files[0]) as packed, copy.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+        except RuntimeError as error:  # A password, or an unknown compression.
+            raise BadZipFile(error) from error
+    return copy
+
+
+def _open_file(path: Path, layout: Layout) -> Grid:
+    if _starts_with(path, PARQUET):
+        return _open_parquet(path)
+    if _starts_with(path, FEATHER):
+        table = feather.read_table(path)
+        blocks = (batch.columns for batch in table.to_batches(batch_rows(table.num_columns)))
+        return _typed_grid(path.name, "Feather", table.schema, blocks)
+    if _starts_with(path, ZIP, OLD_EXCEL):
+        return open_workbook(path, layout)
+    if JSON_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes[-2:]):
+        return _open_json(path)
+    return open_text(path, layout)
+
+
+def _open_frame(frame: pd.DataFrame, label: str, form: str) -> Grid:
+    index = frames.index_columns(frame)
+    columns = [as_array(column) for _, column in (*frame.items(), *index.items())]
+    names = unique_names([*frame, *index])
+    return Grid(
+        label,
+        form,
+        names,
+        header=list(frame.columns) != list(range(frame.shape[1])),
+        batches=numbered([columns], 1),
+        categorical=_dictionaries(names, [cells.type for cells in columns]),
+        index=names[frame.shape[1] :],
+    )
+
+
+def _open_parquet(path: Path) -> Grid:
+    def blocks() -> Iterator[list[pa.Array]]:
+        with parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16) as file:
+            yield from (batch.columns for batch in file.iter_batches(batch_rows(len(schema))))
+
+    schema = parquet.read_schema(path)
+    check_size(str(path), parquet.read_metadata(path).num_rows, len(schema))
+    return _typed_grid(path.name, "Parquet", schema, blocks())
+
+
+def _typed_grid(label: str, form: str, schema: pa.Schema, blocks: Iterable[list[pa.Array]]) -> Grid:
+    names = unique_names(schema.names)
+    # Parquet stores a pandas category of numbers as plain numbers, and says what they were beside them.
+    described = (schema.pandas_metadata or {}).get("columns", [])
+    noted = [column["name"] for column in described if column["pandas_type"] == "categorical"]
+    categorical = [name for name in names if name in noted] + _dictionaries(names, schema.types)
+    return Grid(label, form, names, True, numbered(blocks, 1), categorical=categorical)
+
+
+def _dictionaries(names: Sequence[str], types: Sequence[pa.DataType]) -> list[str]:
+    return [name for name, kind in zip(names, types, strict=True) if pa.types.is_dictionary(kind)]
+
+
+def _open_json(path: Path) -> Grid:
+    """A record on each line, or one list of records."""
+    with pa.input_stream(path) as file:
+        text = file.read().decode("utf-8-sig").strip()
+    try:
+        if text.startswith("["):
+            records = json.loads(text)
+        else:
+            records = [json.loads(line) for line in re.split("[\r\n]", text) if line.strip()]
+        frame = pd.DataFrame([dict(record.items()) for record in records], dtype=object)
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"Cannot read {path.name}: {error}. It needs a JSON object on each line.") from error
+    return _open_frame(frame, path.name, "JSON records")
