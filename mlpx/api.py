@@ -136,12 +136,12 @@ class Study:
     @property
     def history(self) -> pd.DataFrame:
         """A row per trial and epoch."""
-        return self._use(lambda shelf: shelf.study.history)
+        return self._use(lambda shelf: shelf.study.history).copy()
 
     @property
     def layers(self) -> pd.DataFrame | None:
         """A row per trial, epoch and layer, if `train.diagnostics` was on."""
-        return self._use(lambda shelf: shelf.study.layers)
+        return deepcopy(self._use(lambda shelf: shelf.study.layers))
 
     @property
     def average(self) -> list[dict[str, Any]]:

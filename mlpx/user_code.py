@@ -1,150 +1,207 @@
 """A digest of the code behind `package.module:name`, so that a study can tell when it has been edited.
 
-It covers the statements that the name depends on, through the user's other modules too. Comments, layout,
-docstrings and the rest of the file play no part.
+It is taken from the objects that will run: the source of the user's functions and classes that the name
+leads to, and the values that those read. Comments, layout, docstrings and the rest of a file play no part.
 """
 
 import ast
+import dis
 import hashlib
 import inspect
+import os
+import re
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from contextlib import suppress
+from functools import cache, partial, reduce
 from importlib import import_module
-from importlib.util import resolve_name
-from pathlib import Path
-from textwrap import dedent, indent
-from types import ModuleType
+from importlib.machinery import SourceFileLoader
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
 
-DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
+from mlpx.errors import InputError
+
 LIBRARY_FOLDERS = {
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     str(Path(__file__).parent),
 }
-EVERYTHING = "*"
-
-# Python goes on running a module as it was when imported, so its file is read once for each import.
-_PARSED: dict[str, tuple[object, list[ast.stmt]]] = {}
+ADDRESS = re.compile(r" at 0x\w+")
+MUTATORS = {"append", "extend", "add", "update", "setdefault", "insert", "pop", "clear"}
+WRAPPED = "__wrapped__", "__func__", "fget", "func"  # Where decorators and methods hold their function.
 
 
 def code_digest(path: str) -> str | None:
-    """This imports the module. None if that fails."""
+    """This imports the module. None if the name cannot be found."""
     module, _, name = path.partition(":")
     try:
-        import_module(module)
+        found = reduce(getattr, name.split("."), import_module(module))
     except Exception:
         return None
-    needed: dict[tuple[object, ...], str] = {}
-    waiting, seen = [(module, name.partition(".")[0])], set()
-    while waiting:
-        if (wanted := waiting.pop()) in seen or not _is_users(wanted[0], module):
-            continue
-        seen.add(wanted)
-        home, name = sys.modules[wanted[0]], wanted[1]
-        for number, statement in enumerate(_statements(home)):
-            if name == EVERYTHING or {name, EVERYTHING} & _sets(statement):
-                # Importing one more name changes nothing for the others.
-                sources = list(_imports(statement, home, name))
-                plain = isinstance(statement, ast.Import | ast.ImportFrom)
-                needed[home.__name__, number, *[name] * plain] = (
-                    repr(sources) if plain else ast.unparse(statement)
-                )
-                waiting += [*sources, *((home.__name__, used) for used in _uses(statement))]
-    return hashlib.sha256(
-        "\n".join(needed[key] for key in sorted(needed, key=lambda key: (len(key), key[2:], key))).encode()
-    ).hexdigest()[:16]
+    walk = Walk(module.partition(".")[0])
+    walk.note(name, found)
+    lines = sorted(f"{name}: {text}" for name, text in walk.facts if name not in walk.state)
+    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:16]
 
 
-def _is_users(module: str, first: str) -> bool:
-    """Whether a module is in the package that was named, or is no installed library."""
-    if module not in sys.modules:
-        return False
-    file = getattr(sys.modules[module], "__file__", None)
-    own = (
-        file is not None
-        and "site-packages" not in file
-        and not any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
-    )
-    return own or module.partition(".")[0] == first.partition(".")[0]
+class Walk:
+    """Gathers `facts`, each a name and what it holds. `state` names what the code changes as it runs."""
+
+    def __init__(self, package: str) -> None:
+        self.facts: set[tuple[str, str]] = set()
+        self.state: set[str] = set()
+        self._package = package
+        self._visited: dict[int, Any] = {}
+
+    def note(self, name: str, value: Any) -> None:
+        self.facts.add((name, self._describe(value, ())))
+
+    def _describe(self, value: Any, within: tuple[int, ...]) -> str:
+        """The same words on any machine, so with no address in memory and no absolute path."""
+        if id(value) in within:
+            return "..."
+        describe = partial(self._describe, within=(*within, id(value)))
+        if isinstance(value, ModuleType):
+            return value.__name__
+        if isinstance(value, type | FunctionType):
+            self._visit(value)
+            return value.__qualname__
+        if isinstance(value, PurePath) or (isinstance(value, str) and os.path.isabs(value)):  # noqa: PTH117
+            return PurePath(value).name
+        if isinstance(value, partial):
+            return describe([value.func, value.args, value.keywords])
+        if isinstance(value, Mapping):
+            return describe(list(value.items()))
+        if isinstance(value, list | tuple | Set):
+            return str((sorted if isinstance(value, Set) else list)(map(describe, value)))
+        if hasattr(value, "tolist"):
+            return repr(value.tolist())
+        self._visit(type(value))
+        if wrapped := [getattr(value, name) for name in WRAPPED if hasattr(value, name)]:
+            return describe(wrapped)
+        if hasattr(value, "__dataclass_fields__") or type(value).__repr__ is object.__repr__:
+            return describe([type(value), getattr(value, "__dict__", None)])
+        return ADDRESS.sub("", repr(value))
+
+    def _visit(self, value: type | FunctionType) -> None:
+        if id(value) in self._visited:
+            return
+        self._visited[id(value)] = value
+        if isinstance(value, FunctionType):
+            if self._is_users(value.__globals__.get("__name__", "")):
+                self._visit_function(value)
+            elif hasattr(value, "__wrapped__"):
+                self.note(value.__qualname__, value.__wrapped__)
+        elif self._is_users(value.__module__):
+            self.note(value.__qualname__, value.__bases__)
+            for name, member in vars(value).items():
+                if not name.startswith(("__", "_abc")) or _is_written(member):
+                    self.note(name, member)
+
+    def _visit_function(self, function: FunctionType) -> None:
+        steps = [step for code in _codes(function.__code__) for step in dis.get_instructions(code)]
+        names = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")}
+        read = {name: value for name, value in function.__globals__.items() if name in names}
+        read |= _closure(function)
+        self.note(function.__qualname__, [function.__defaults__, function.__kwdefaults__])
+        body = _body(function.__code__, function.__globals__.get("__name__", ""))
+        self.facts.add((function.__qualname__, f"{inspect.getargs(function.__code__)} {ast.unparse(body)}"))
+        self.state |= set(_changed(body, set(read)))
+        read |= dict(_imported(body, function.__globals__.get("__package__")))
+        attributes = {name for code in _codes(function.__code__) for name in code.co_names}
+        self._note_all(read, attributes, set())
+
+    def _note_all(self, values: Mapping[str, Any], attributes: set[str], modules: set[str]) -> None:
+        """Of one of the user's modules, only the `attributes` that a function mentions count."""
+        for name, value in values.items():
+            if not name.startswith("__"):
+                self.note(name, value)
+            if (
+                isinstance(value, ModuleType)
+                and value.__name__ not in modules
+                and self._is_users(value.__name__)
+            ):
+                used = {key: one for key, one in vars(value).items() if {key, "getattr"} & attributes}
+                self._note_all(used, attributes, modules | {value.__name__})
+
+    def _is_users(self, module: str) -> bool:
+        """Whether a module is in the package that was named, or is no installed library."""
+        file = getattr(sys.modules.get(module), "__file__", None)
+        own = (
+            file and "site-packages" not in file and not any(map(Path(file).is_relative_to, LIBRARY_FOLDERS))
+        )
+        return bool(own) or module.partition(".")[0] in (self._package, "__main__")
 
 
-def _statements(module: ModuleType) -> list[ast.stmt]:
-    if getattr(module, "__file__", None) is None:
-        return _parse("\n".join(_defined_live(vars(module), module.__name__)))
-    if module.__name__ not in _PARSED or _PARSED[module.__name__][0] is not module.__spec__:
-        source = ""
-        with suppress(OSError, TypeError):  # A compiled module has none.
-            source = inspect.getsource(module)
-        _PARSED[module.__name__] = module.__spec__, _parse(source)
-    return _PARSED[module.__name__][1]
+def _is_written(member: Any) -> bool:
+    """A class also has special methods that were generated, as a dataclass's are."""
+    return isinstance(member, FunctionType) and member.__code__.co_qualname == member.__qualname__
 
 
-def _defined_live(names: dict[str, object], module: str) -> Iterator[str]:
-    """A notebook has no file, so its definitions are put together from what it holds now."""
-    for name, value in list(names.items()):
-        if isinstance(value, int | float | str) and name.isidentifier():
-            yield f"{name} = {value!r}"
-        elif inspect.isclass(value) and value.__module__ == module and value.__name__ == name:
-            methods = {key: one for key, one in vars(value).items() if not inspect.isclass(one)}
-            yield f"class {name}:\n" + indent("\n".join(["pass", *_defined_live(methods, module)]), "    ")
-        elif inspect.isfunction(value) and value.__module__ == module and value.__name__ == name:
-            with suppress(OSError):
-                yield dedent(inspect.getsource(value))
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _codes(constant)
 
 
-def _parse(source: str) -> list[ast.stmt]:
+def _closure(function: FunctionType) -> dict[str, Any]:
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            found[name] = cell.cell_contents
+    return found
+
+
+@cache
+def _body(code: CodeType, module: str) -> ast.Module:
+    """A function's statements without its docstring. They are read once, as the file may be edited later."""
     try:
-        tree = ast.parse(source)
-    except SyntaxError:  # The file has been edited since it was imported.
-        return []
+        source = "".join(inspect.findsource(code)[0])
+        nodes = list(ast.walk(ast.parse(source)))
+    except (OSError, SyntaxError):
+        source, nodes = "", []
+    home = vars(sys.modules[module]) if module in sys.modules else {}
+    imported = type(home.get("__loader__")) is SourceFileLoader and home.get("__file__") == code.co_filename
+    if imported and code not in _codes(compile(source, code.co_filename, "exec", dont_inherit=True)):
+        raise InputError(
+            f"{code.co_filename} has been edited since Python imported it, so other code would run than "
+            "the file holds. Restart Python, or reload the module."
+        )
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef) and _first_line(node) == code.co_firstlineno:
+            return ast.Module(node.body[ast.get_docstring(node) is not None :], [])
+        if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
+            return ast.Module([ast.Expr(node.body)], [])
+    # Code that was typed at a prompt has no source. Its compiled form stands for it.
+    steps = [(step.opname, step.argrepr) for one in _codes(code) for step in dis.get_instructions(one)]
+    return ast.Module([ast.Expr(ast.Constant(ADDRESS.sub("", str(steps))))], [])
+
+
+def _first_line(function: ast.FunctionDef) -> int:
+    return function.decorator_list[0].lineno if function.decorator_list else function.lineno
+
+
+def _changed(tree: ast.AST, outer: set[str]) -> Iterator[str]:
+    """The `outer` variables that a function changes, such as a cache, and attributes that it counts in."""
     for node in ast.walk(tree):
-        if isinstance(node, DEFINITIONS) and ast.get_docstring(node) is not None:
-            node.body = node.body[1:]
-    return tree.body
+        match node:
+            case ast.Global(names) | ast.Nonlocal(names):
+                yield from names
+            case ast.Subscript(ast.Name(name), ctx=ast.Store()) if name in outer:
+                yield name
+            case ast.Attribute(ast.Name(name), method) if name in outer and method in MUTATORS:
+                yield name
+            case ast.AugAssign(ast.Attribute(attr=name)):
+                yield name
 
 
-def _sets(statement: ast.stmt) -> set[str]:
-    """The module's names that a statement defines or changes, as `WIDTH = 8` and `SIZES["a"] = 8` do."""
-    if isinstance(statement, DEFINITIONS):
-        return {statement.name}
-    names = set()
-    for node in ast.walk(statement):
-        if isinstance(node, DEFINITIONS):
-            names.add(node.name)
-        elif isinstance(node, ast.alias):
-            names.add(node.asname or node.name.partition(".")[0])
-        elif isinstance(getattr(node, "ctx", None), ast.Store):
-            while isinstance(node, ast.Attribute | ast.Subscript):
-                node = node.value
-            names |= {node.id} if isinstance(node, ast.Name) else set()
-    return names
-
-
-def _uses(statement: ast.stmt) -> set[str]:
-    """The module's names that a statement reads. A function's own variables are not among them."""
-    nodes = list(ast.walk(statement))
-    read = {node.id for node in nodes if isinstance(node, ast.Name)}
-    own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    own |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    return read - own if isinstance(statement, DEFINITIONS) else read
-
-
-def _imports(statement: ast.stmt, home: ModuleType, name: str) -> Iterator[tuple[str, str]]:
-    """The (module, name) that an import binds to `name`, or all that another statement imports within it."""
-    for node in ast.walk(statement):
-        if not isinstance(node, ast.Import | ast.ImportFrom):
-            continue
-        for alias in node.names:
-            bound = alias.asname or alias.name.partition(".")[0]
-            if node is statement and EVERYTHING not in (name, bound) and name != bound:
-                continue
-            if isinstance(node, ast.Import):
-                yield alias.name, EVERYTHING
-                continue
-            with suppress(ImportError):
-                module = resolve_name("." * node.level + (node.module or ""), home.__package__)
-                yield from (
-                    (module, name if bound == EVERYTHING else alias.name),
-                    (f"{module}.{alias.name}", EVERYTHING),
-                )
+def _imported(tree: ast.AST, package: str | None) -> Iterator[tuple[str, Any]]:
+    """What the imports inside a function bring in."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names: dict[str, Any] = {}
+            with suppress(Exception):  # Training reports an import that fails.
+                exec(ast.unparse(node), {"__package__": package}, names)
+            yield from names.items()

@@ -57,6 +57,7 @@ def plan(overrides: Sequence[str], config_dir: str | Path | None = None) -> Plan
             report=options["report"],
         ),
         asked=asked,
+        given=frozenset(key for case in cases for key in case.given),
         command=_command(overrides, config_dir),
         hint=options["hint"],
         search=search,

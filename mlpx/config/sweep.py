@@ -30,6 +30,7 @@ class Case:
     groups: dict[str, tuple[Any, ...]]
     axes: dict[str, Axis]
     asked: frozenset[str]
+    given: frozenset[str]
 
     def first(self, composer: Composer) -> tuple[Composition, dict[str, Any]]:
         """The composition and the patch at the start of every axis."""
@@ -55,7 +56,7 @@ def find_cases(typed_axes: dict[str, Axis], composer: Composer) -> list[Case]:
             given = _layered(written, axes) if is_own else command
             asked = frozenset(key for key, axis in given.items() if _asks_for_something(key, axis))
             groups = {key: ends(axes.pop(key)) for key in list(axes) if files.is_group(key)}
-            cases.append(Case(name, groups, axes, asked))
+            cases.append(Case(name, groups, axes, asked, frozenset(given)))
     return cases
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from mlpx import rules
 from mlpx.data.keys import settle as settle_data
 from mlpx.errors import InputError, suggest
+from mlpx.runner.continuing import OldMeaning
 from mlpx.runner.sources import Sources
 from mlpx.spec.trial import Trial
 from mlpx.study.manifest import Batch, Configuration, Data, Manifest
@@ -16,7 +17,9 @@ CLASS_METRICS = ("loss", "accuracy", "balanced_accuracy")
 TWO_CLASS_METRICS = (*CLASS_METRICS, "roc_auc", "average_precision")
 
 
-def admit(manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: Batch) -> list[str]:
+def admit(
+    manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: Batch, old: OldMeaning
+) -> list[str]:
     """Settle the trials, expand their folds and repeats, and add the new ones. Returns the ids of all."""
     # Trials share their configuration objects, and an object's id is far cheaper to hash than its settings.
     configs = {id(trial.config): trial.config for trial in trials}
@@ -28,8 +31,8 @@ def admit(manifest: Manifest, sources: Sources, trials: Sequence[Trial], batch: 
     entered: dict[int, Configuration] = {}
     for key, config in configs.items():
         data = found[specs[config.data]]
-        settled = replace(rules.settle(config, data.task), data=data.spec)
-        entered[key] = manifest.enter(settled, codes.get(config.model.factory))
+        settled = old.defaults(replace(rules.settle(config, data.task), data=data.spec))
+        entered[key] = old.rounded(settled) or manifest.enter(settled, codes.get(config.model.factory))
         _check_patience(entered[key])
 
     known, number = len(manifest.trials), len(manifest.batches)

@@ -1,11 +1,15 @@
 """Find what a study has lost to damage, so that any of its commands can train that again."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from mlpx.data.keys import GENERATED
+from mlpx.errors import InputError
 from mlpx.runner.differences import changed_numbers
 from mlpx.runner.fitting import keeps_all_weights
 from mlpx.study import Study
+from mlpx.study.manifest import Configuration
 from mlpx.study.store import Record, Store
 from mlpx.study.tables import write_tables
 
@@ -32,6 +36,16 @@ class Mender:
             return [trial_id for trial_id in owed if trial_id not in store.records]
         sound = {one for one, place in store.weight_places().items() if place.path not in self._damaged}
         return [one for one in owed if one not in store.records or (store.is_done(one) and one not in sound)]
+
+    def refuse_lost_encodings(self, trained: Iterable[Configuration]) -> None:
+        """Format 1 encoded tables by other rules, so its weights would not suit an encoding made now."""
+        for data in {one.data for one in trained if one.format == 1 and one.data.spec.name not in GENERATED}:
+            for name in map(data.name, data.shapes):
+                if self._manifest.digests and not self._store.has_encoding(name):
+                    raise InputError(
+                        f"{self._store.encoding_file(name)} is damaged or gone, and only the release that "
+                        "wrote it can make it again. Restore it, or train again with another `out`."
+                    )
 
     def tidy(self) -> None:
         """Remove the damaged files, and seal the results that the tables vouch for."""

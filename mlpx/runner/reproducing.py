@@ -18,7 +18,7 @@ from mlpx.runner.sources import DataChanged, Frames, Sources
 from mlpx.runner.training import Trainer
 from mlpx.study import Study, environment, trust_factories
 from mlpx.study.files import checksum
-from mlpx.study.manifest import FORMAT, Manifest
+from mlpx.study.manifest import FORMAT, Data, Manifest
 from mlpx.study.outputs import open_output
 from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
@@ -45,16 +45,17 @@ def reproduce(
     """`factories` are those that the caller trusts; `data_path` and `test_path` say where moved files are."""
     study = Study.open(path)
     manifest, workers = study.contents, workers or available_cores()
-    trust_factories(manifest.configurations.values(), factories)
+    ids = study.trials["trial"].tolist() if manifest.unfinished(study.path) else list(manifest.trials)
+    configurations = dict.fromkeys(map(study.configuration, ids))
+    trust_factories(configurations, factories)
     sources = Sources(manifest, study.path, frames)
     sources.relocate(data_path, test_path)
     try:
-        sources.load(manifest.data.values())
+        sources.load(one.data for one in configurations)
     except DataChanged as error:
         return Comparison(False, ["Different: the likely cause is the data.", printable(str(error))])
 
-    ids = study.trials["trial"].tolist() if manifest.unfinished(study.path) else list(manifest.trials)
-    damaged = _damaged(study)
+    damaged = _damaged(study, {one.data for one in configurations})
     with TemporaryDirectory(prefix="mlpx-") as scratch:
         store = Store(Path(scratch))
         other_weights: set[Path] = set()
@@ -80,23 +81,22 @@ def reproduce(
         same = (
             f"{', '.join(names)} are identical, byte for byte"
             if manifest.tables_format == FORMAT
-            else "every number that it stored is identical"
+            else "every number in its tables is identical"
         )
         return Comparison(True, [f"Reproduced {count}: {same}."])
     causes = [
         f"Likely cause: {path.relative_to(study.path).as_posix()} was edited or removed after mlpx wrote it."
         for path in damaged[:SHOWN]
     ]
-    causes += [manifest.mending(study.spot.shown)] * bool(damaged) + (
-        _other_causes(manifest) if retrained else []
-    )
-    return Comparison(
-        False,
-        ["The study differs from a fresh run.", *map(printable, dict.fromkeys(edited + retrained + causes))],
-    )
+    if other_weights and not retrained:
+        causes.append("Weights of format 1 have no digest, so delete that file yourself.")
+    causes += [manifest.mending(study.spot.shown)] if damaged else []
+    causes += _other_causes(manifest) if retrained else []
+    lines = map(printable, dict.fromkeys(edited + retrained + causes))
+    return Comparison(False, ["The study differs from a fresh run.", *lines])
 
 
-def _damaged(study: Study) -> list[Path]:
+def _damaged(study: Study, data: Collection[Data]) -> list[Path]:
     """The files that are not as their digests say."""
     found = []
     for name in study.contents.digests:
@@ -104,7 +104,10 @@ def _damaged(study: Study) -> list[Path]:
             open_output(study.path, study.contents, name).close()
         except (OSError, ValueError):
             found.append(study.path / name)
-    return [*found, *Store(study.path).damaged("results", "weights", "encodings")]
+    store = Store(study.path)
+    encodings = sorted(store.encoding_file(one.name(split)) for one in data for split in one.shapes)
+    found += [path for path in encodings if store.path.exists() and not path.exists()]
+    return [*found, *store.damaged("results", "weights", "encodings")]
 
 
 def _unsealed_that_differ(study: Study, job: Job, results: Results) -> Iterator[Path]:
@@ -137,4 +140,5 @@ def _other_causes(manifest: Manifest) -> list[str]:
         return [f"Likely cause: {change}." for change in changes]
     factory = any(config.model.factory for config in manifest.configs)
     suspect = "model.factory does not build the same network each time" if factory else "a change in mlpx"
+    suspect += ", or an edit to store/encodings, which format 1 did not seal" * (manifest.tables_format == 1)
     return [f"The data, versions and hardware match. Likely cause: {suspect}."]

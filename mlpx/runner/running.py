@@ -82,7 +82,7 @@ def _saying_how_to_resume(session: Session) -> Iterator[None]:
         yield
     except (KeyboardInterrupt, OSError):
         if session.started:
-            command = session.command.line(session.folder.spot.shown)
+            command = session.manifest.line(session.command, session.folder.spot.shown)
             session.trainer.screen.say(f"What has finished is saved. To finish the rest, run: {command}")
         raise
 

@@ -7,6 +7,7 @@ from typing import Any
 from mlpx import backends, models, rules
 from mlpx.errors import InputError
 from mlpx.runner.admission import admit, check_rank_by
+from mlpx.runner.continuing import OldMeaning
 from mlpx.runner.fitting import Fit, keeps_all_weights
 from mlpx.runner.jobs import plan_jobs
 from mlpx.runner.mending import Mender
@@ -21,14 +22,14 @@ from mlpx.study.average import AVERAGE
 from mlpx.study.columns import design_of
 from mlpx.study.files import write_json
 from mlpx.study.folder import Folder
-from mlpx.study.manifest import FORMAT, Batch, Command, Configuration, Data, Manifest
+from mlpx.study.manifest import FORMAT, KEPT_OPTIONS, Batch, Command, Configuration, Data, Manifest
 from mlpx.study.manifest_json import write_manifest
 from mlpx.study.store import Store
 from mlpx.study.tables import write_tables
+from mlpx.user_code import code_digest
 from mlpx.version import __version__
 
 ACCOUNTS_SHOWN = 3
-KEPT_OPTIONS = ("rank_by", "average", "refit")  # A study keeps the last of each that it was given.
 GROWTH_BETWEEN_SAVES = 1.25
 
 
@@ -36,8 +37,6 @@ class Session:
     """Call `train` once or more, then `finish`. The folder is untouched until `train` has refused nothing."""
 
     def __init__(self, plan: Plan, folder: Folder, manifest: Manifest, trainer: Trainer) -> None:
-        named = {trial.config.model.factory for trial in plan.trials}
-        trust_factories(manifest.configurations.values(), [factory for factory in named if factory])
         self.plan = plan
         self.folder = folder
         self.manifest = manifest
@@ -46,6 +45,12 @@ class Session:
         self._hardware = environment.hardware(self._devices, trainer.card)
         self.store = Store(folder.path, str(self._hardware))
         self._mender = Mender(Study(folder.spot, manifest), self.store)
+        self._old_meaning = OldMeaning(manifest, plan)
+        self._factories = {factory for trial in plan.trials if (factory := trial.config.model.factory)}
+        self._trained = dict.fromkeys(
+            entry.configuration for one, entry in manifest.trials.items() if self.store.is_done(one)
+        )
+        trust_factories(self._trained, self._factories)
         self.command = _enter_command(manifest, list(plan.command))
         self.started = self.outdated_a_report = False
         self._saved_trials, self._keep = 0, True
@@ -59,18 +64,23 @@ class Session:
         """Train those of the trials that are missing. Returns the ids of all, which `store.records` holds."""
         manifest, store = self.manifest, self.store
         batch = Batch(manifest.commands.index(self.command), self.trainer.node_cores or self.trainer.workers)
-        ids = admit(manifest, self.trainer.sources, trials, batch)
+        ids = admit(manifest, self.trainer.sources, trials, batch, self._old_meaning)
         configurations = dict.fromkeys(manifest.trials[trial_id].configuration for trial_id in ids)
         missing = [trial_id for trial_id in ids if not store.is_done(trial_id)]
         lost = [] if self.started else self._mender.lost()
         if not self.started:
+            self.trainer.sources.load({one.data for one in self._trained})  # It may have changed.
+            owed = {manifest.trials[trial_id].configuration for trial_id in lost}
+            trust_factories(owed.difference(self._trained), self._factories)
+            self._mender.refuse_lost_encodings(self._trained)
             self._check(configurations)
         jobs = plan_jobs(manifest, {*missing, *lost}, self.trainer.workers, self.trainer.card)
 
         if not self.started:
-            if jobs or self.plan.search:
+            if jobs or self.plan.search or self._has_unknown_code():
                 self._check_continuity()
             self.folder.claim(manifest)
+            self._record_code()
             self._show_accounts(dict.fromkeys(configuration.data for configuration in configurations))
             self._show_resumption(len(ids), len(missing), len(lost))
         self.command.finished &= not missing or set(missing) <= set(lost)
@@ -88,7 +98,10 @@ class Session:
     def finish(self) -> Study:
         """Write the tables and the averaged model aside, then put them all in place at once."""
         manifest, path = self.manifest, self.folder.path
-        for data in manifest.data.values():
+        trained = {
+            entry.configuration.data for one, entry in manifest.trials.items() if one in self.store.records
+        }
+        for data in trained:
             for split in data.shapes:
                 self.store.keep_encoding(data.name(split), self.trainer.sources[data].encoding(*split))
         tables = write_tables(manifest, self.store.records, outputs.staging(path))
@@ -134,11 +147,8 @@ class Session:
         """If anything has changed since the study's trials were trained, try whether their numbers have."""
         manifest = self.manifest
         changes = environment.changes(manifest.commands, self._devices, self.trainer.card)
-        unknown_code = any(
-            one.config.model.factory and not one.code for one in manifest.configurations.values()
-        )
         upgraded = (manifest.version, manifest.tables_format) != (__version__, FORMAT)
-        if self.store.records and (changes or upgraded or unknown_code):
+        if self.store.records and (changes or upgraded or self._has_unknown_code()):
             same = check_first_epochs(
                 manifest, self.store.records, replace(self.trainer, screen=Screen()), self.folder.path
             )
@@ -147,6 +157,17 @@ class Session:
             )
             for change in changes or ["mlpx"] * (not same):
                 self.trainer.screen.say(f"{effect}, after a change of {change}.", "" if same else "yellow")
+
+    def _has_unknown_code(self) -> bool:
+        return any(one.config.model.factory and not one.code for one in self._trained)
+
+    def _record_code(self) -> None:
+        """Code that has trained nothing may have been edited since, and format 1 recorded none."""
+        digests = {factory: code_digest(factory) for factory in self._factories}
+        for one in self.manifest.configurations.values() if digests else ():
+            if one.code != (code := digests.get(one.config.model.factory or "", one.code)):
+                one.code = code
+                self.store.drop_checkpoints()
 
     def _show_resumption(self, asked: int, missing: int, lost: int) -> None:
         say = self.trainer.screen.say

@@ -36,11 +36,9 @@ class Sources:
         self._from_format_1 = list({data.digest: data for data in tables}.values())
 
     def admit(self, specs: Collection[DataSpec]) -> dict[DataSpec, Data]:
-        """Enter the data that a command names, and check that the study's earlier data is unchanged."""
+        """Enter the data that a command names."""
         targets = _targets([*self._manifest.data, *specs])
-        admitted = {spec: self._enter(spec, self._read(spec, _others(spec, targets))) for spec in specs}
-        self.load(self._manifest.data.values())
-        return admitted
+        return {spec: self._enter(spec, self._read(spec, _others(spec, targets))) for spec in specs}
 
     def relocate(self, data_path: str | None, test_path: str | None) -> None:
         """Look for the study's files where the caller says that they are now."""
@@ -94,11 +92,9 @@ class Sources:
                 self._locate(name, as_typed(given))
         if spec not in self._manifest.data:
             shapes = _shapes(source)
-            data = Data(spec, source.digest, source.task, source.majority_share, shapes, source.account)
-            data = (
-                replace(data, format=1)
-                if any(old.digest == data.digest for old in self._from_format_1)
-                else data
+            format = 1 if any(old.digest == source.digest for old in self._from_format_1) else FORMAT
+            data = Data(
+                spec, source.digest, source.task, source.majority_share, shapes, source.account, format
             )
             self._manifest.data[spec], self._loaded[data] = data, source
         elif self._manifest.data[spec] not in self._loaded:
@@ -139,16 +135,14 @@ class Sources:
         self._manifest.files[name] = Location(way_between(self._study.resolve(), absolute), str(absolute))
 
     def _find(self, name: str | None) -> str | None:
-        """A file may have moved with the study, or stayed behind."""
         if name not in self._manifest.files:
             return name
-        relative, absolute = self._manifest.files[name]
-        for path in os.path.normpath(self._study.resolve() / relative), absolute:
-            if os.path.isfile(path):  # noqa: PTH113  Path's own raises for an impossible name.
-                return path
+        if path := self._manifest.files[name].find(self._study):
+            return path
         raise InputError(
-            f"The study in {self._study} was trained on {name}, which is no longer at {absolute}. "
-            "Say where it is now with data.path=FILE (or data.test_path=FILE)."
+            f"The study in {self._study} was trained on {name}, which is no longer at "
+            f"{self._manifest.files[name].absolute}. Say where it is now with data.path=FILE (or "
+            "data.test_path=FILE)."
         )
 
 

@@ -26,17 +26,14 @@ def agree(now: float | np.ndarray, then: float | np.ndarray) -> bool:
 def check_first_epochs(
     manifest: Manifest, records: Mapping[str, Record], trainer: Trainer, path: Path
 ) -> bool:
-    """Refuse to add to a study whose trials would now come out otherwise.
-
-    Returns whether they are the very same.
-    """
+    """Refuse to add to a study whose trials would now come out otherwise. True if they are the very same."""
     stored, exact = {}, []
     for configuration in manifest.configurations.values():
         trial_id = configuration.ids(next(iter(configuration.seeds)))[0]
-        if (record := records.get(trial_id)) and record.results.status[
-            row := record.ids.index(trial_id)
-        ] == "ok":
-            stored[trial_id] = _first_losses(record.results, row)
+        if record := records.get(trial_id):
+            row = record.ids.index(trial_id)
+            if record.results.status[row] == "ok":
+                stored[trial_id] = _first_losses(record.results, row)
     tried = list(stored)[:: -(-len(stored) // TRIED) or 1]
 
     def receive(job: Job, results: Results) -> None:

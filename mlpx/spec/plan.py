@@ -50,14 +50,16 @@ class Plan:
     """One command, expanded and validated as far as is possible without reading the data.
 
     `trials` stand for all their folds and repeats; under a `search` they are only probes of its space.
-    `asked` holds the dotted keys that the user set, each of which must apply to some trial.
-    `command` is the arguments as typed, safe to store. `hint` is the experiment's word on what to run next.
+    `given` holds the dotted keys that the user set. Those not set to off are `asked`, and must apply to a
+    trial. `command` is the arguments as typed, safe to store. `hint` is the experiment's word on what to run
+    next.
     `probe` is an input for `mlpx check` to show.
     """
 
     trials: tuple[Trial, ...]
     options: Options = Options()
     asked: frozenset[str] = frozenset()
+    given: frozenset[str] = frozenset()
     command: tuple[str, ...] = ()
     hint: str | None = None
     search: Search | None = None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,7 +23,7 @@ from mlpx.version import __version__
 FORMAT = 2
 PATH_KEYS = ("data.path", "data.test_path")
 IMBALANCE = 0.8  # With more of the rows in one class, the others are rare.
-NAMING_OUT = tuple(f"{key}=" for key in OUT_KEYS)
+KEPT_OPTIONS = ("rank_by", "average", "refit")  # A study keeps the last of each that it was given.
 
 Split = tuple[int, int]  # fold, repeat
 
@@ -62,15 +63,18 @@ class Data:
 class Configuration:
     """A settled configuration. `seeds` gives, for each seed, the batch that first asked for it.
 
-    `code` is the digest of its `model.factory`. `rounded_from` is the `train.steps` that was typed, if format
-    1 made more updates than that.
+    `code` is the digest of its `model.factory`, and `first_code` the one in its trials' ids. `format` is the
+    study's when it entered. `rounded_from` is the `train.steps` that was typed, if format 1 made more
+    updates.
     """
 
     config: Config
     data: Data
     number: int
     code: str | None = None
+    first_code: str | None = None
     rounded_from: int | None = None
+    format: int = FORMAT
     seeds: dict[int, int] = field(default_factory=dict)
 
     @cached_property
@@ -92,7 +96,7 @@ class Configuration:
     @cached_property
     def _key(self) -> bytes:
         """A trial of format 1 keeps its id, and one whose last epoch is cut short gets another."""
-        identity = self.settings | {"code": self.code}
+        identity = self.settings | {"code": self.first_code}
         if self.rounded_from:
             identity["train.steps"] = self.rounded_from
         elif self.config.train.steps and any(config != self.config for config in self._rounded.values()):
@@ -142,13 +146,7 @@ class Command:
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, str] = field(default_factory=dict)
     finished: bool = False
-
-    def line(self, out: Path | None = None) -> str:
-        """The command for a shell, aimed at the study in `out` if one is given."""
-        if out is None:
-            return for_shell(["mlpx", *self.arguments])
-        kept = [argument for argument in self.arguments if not argument.startswith(NAMING_OUT)]
-        return for_shell(["mlpx", *kept, f"out={out}"])
+    format: int = FORMAT
 
 
 class Location(NamedTuple):
@@ -156,6 +154,11 @@ class Location(NamedTuple):
 
     relative: str
     absolute: str
+
+    def find(self, study: Path) -> str | None:
+        """A file may have moved with the study, or stayed behind."""
+        paths = os.path.normpath(study.resolve() / self.relative), self.absolute
+        return next(filter(os.path.isfile, paths), None)  # Path's own raises for an impossible name.
 
 
 @dataclass
@@ -191,7 +194,9 @@ class Manifest:
         self, config: Config, code: str | None = None, rounded_from: int | None = None
     ) -> Configuration:
         """The study's own copy of a settled configuration, so that duplicates merge."""
-        new = Configuration(config, self.data[config.data], len(self.configurations), code, rounded_from)
+        new = Configuration(
+            config, self.data[config.data], len(self.configurations), code, code, rounded_from
+        )
         return self.configurations.setdefault((config, rounded_from), new)
 
     def add(self, configuration: Configuration, seed: int, batch: int) -> list[str]:
@@ -209,26 +214,41 @@ class Manifest:
                 self.trials[trial_id] = Entry(configuration, seed, split)
         return ids
 
+    def line(self, command: Command, out: Path) -> str:
+        """A command for a shell in the current folder, aimed at the study in `out` as it now is."""
+        now = {key: str(value).lower() for key in KEPT_OPTIONS if (value := getattr(self, key)) is not None}
+        typed = {one.partition("=")[0] for other in self.commands for one in other.arguments}
+        arguments = []
+        for argument in command.arguments:
+            key, _, name = argument.partition("=")
+            if key in PATH_KEYS and name in self.files and not os.path.isfile(name):  # noqa: PTH113
+                argument = f"{key}={self.files[name].find(out) or name}"
+            if key not in (*OUT_KEYS, *now):
+                arguments.append(argument)
+        kept = [f"{key}={value}" for key, value in now.items() if key in typed]
+        return for_shell(["mlpx", *arguments, *kept, f"out={out}"])
+
     def unfinished(self, out: Path) -> list[str]:
         """The commands that would finish the study in `out`."""
-        return [command.line(out) for command in self.commands if not command.finished]
+        return [self.line(command, out) for command in self.commands if not command.finished]
 
     def mending(self, out: Path) -> str:
         """What to do about a damaged file of the study in `out`."""
+        paths = [name for spec in self.data for name in (spec.path, spec.test_path) if name]
+        if any(name.startswith("memory:") for name in paths):
+            return "To make it again, repeat the study's last call of mlpx.run, with the same data and `out`."
         command = next((one for one in reversed(self.commands) if one.finished), self.commands[-1])
-        if any(
-            name.startswith("memory:") for spec in self.data for name in (spec.path, spec.test_path) if name
-        ):
-            return (
-                "To make it again, repeat a call of mlpx.run that made the study, with the same data and "
-                "`out`."
-            )
-        return f"To make it again, run: {command.line(out)}"
+        return f"To make it again, run: {self.line(command, out)}"
 
 
 def trust_factories(configurations: Iterable[Configuration], factories: Collection[str]) -> None:
     """Refuse to go on with code that a study names and the user has not, or that has been edited since."""
     used = {(one.config.model.factory, one.code) for one in configurations if one.config.model.factory}
+    if any(str(factory).startswith("__main__:") and code_digest(factory) is None for factory, _ in used):
+        raise InputError(
+            "This study's model.factory was defined in a script or a notebook. Use the study from there, as "
+            "in mlpx.open(STUDY, factories=['__main__:build'])."
+        )
     if unnamed := sorted({factory for factory, _ in used}.difference(factories)):
         argument = for_shell([f"model.factory={','.join(unnamed)}"])
         raise InputError(

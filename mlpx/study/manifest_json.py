@@ -32,6 +32,7 @@ UNSEALED = ("mlpx", "versions", "hardware", "seconds", "commands", "files", "tab
 ADVICE = "It is the one file that mlpx cannot make again: restore it, or train again with another `out`."
 
 COUNT = range(2**63)
+FORMATS = range(1, FORMAT + 1)
 KEYS = frozenset(key for names in FIELDS.values() for key in names) | {"device"}
 SPLIT = {
     **dict.fromkeys(("fold", "repeat", "val", "test"), COUNT),
@@ -52,8 +53,16 @@ SHAPE = {
     "refit?": bool | None,
     "tables": {str: str},
     "average_digest?": str | None,
-    "tables_format?": range(1, FORMAT + 1),
-    "commands": [{"arguments": [str], "versions": {str: str}, "hardware": {str: str}, "finished": bool}],
+    "tables_format?": FORMATS,
+    "commands": [
+        {
+            "arguments": [str],
+            "versions": {str: str},
+            "hardware": {str: str},
+            "finished": bool,
+            "format?": FORMATS,
+        }
+    ],
     "batches": [{"command": COUNT, "workers": range(1, MAX_WORKERS + 1)}],
     "files": {str: {"relative": str, "absolute": str}},
     "data": [
@@ -64,7 +73,7 @@ SHAPE = {
             "majority_share": Number,
             "splits": [SPLIT],
             "account": ACCOUNT,
-            "format?": range(1, FORMAT + 1),
+            "format?": FORMATS,
         }
     ],
     "searched": [str],
@@ -74,6 +83,8 @@ SHAPE = {
             "data": COUNT,
             "case?": str,
             "code?": str,
+            "first_code?": str,
+            "format?": FORMATS,
             "rounded_from?": int | None,
             "settings": dict,
             "seeds": {str: [range(rules.MAX_SEED + 1)]},
@@ -157,7 +168,9 @@ def _configuration_to_json(configuration: Configuration, data: int, swept: Seque
     optional = {
         "case": configuration.config.case,
         "code": configuration.code,
+        "first_code": configuration.first_code,
         "rounded_from": configuration.rounded_from,
+        "format": configuration.format if configuration.format < FORMAT else None,
     }
     return {
         **{key: value for key, value in optional.items() if value is not None},
@@ -174,7 +187,9 @@ def from_json(stored: dict[str, Any]) -> Manifest:
     manifest = Manifest(
         version=stored["mlpx"],
         commands=[
-            Command(one["arguments"], one["versions"], one["hardware"], one["finished"])
+            Command(
+                one["arguments"], one["versions"], one["hardware"], one["finished"], one.get("format", FORMAT)
+            )
             for one in stored["commands"]
         ],
         batches=[Batch(one["command"], one["workers"]) for one in stored["batches"]],
@@ -214,7 +229,8 @@ def _add_configuration(manifest: Manifest, one: dict[str, Any], stored: dict[str
     if typed := one.get("rounded_from"):
         made = [in_whole_epochs(config, typed, shape) for shape in manifest.data[config.data].shapes.values()]
         config, typed = made[0], typed if any(other.train.steps != typed for other in made) else None
-    configuration = manifest.enter(config, one.get("code"), typed)
+    configuration = manifest.enter(config, one.get("first_code"), typed)
+    configuration.code, configuration.format = one.get("code"), one.get("format", FORMAT)
     for batch, seeds in one["seeds"].items():
         expect(int(batch), range(len(manifest.batches)), "a configuration's batch")
         for seed in seeds:

@@ -8,19 +8,23 @@ from mlpx.data.dataset import Shape
 from mlpx.spec.data import DataSpec
 from mlpx.spec.trial import Config
 
+# The `train.*` keys whose defaults have changed, for tables or in the tabular recipe: today's, and format
+# 1's.
+CHANGED_DEFAULTS = {"label_smoothing": (0.0, 0.1), "patience": (1000, None)}
+
 
 def migrate(stored: dict[str, Any]) -> dict[str, Any]:
-    """A manifest of format 1 as one of format 2. `tables_format` and each data's `format` remember what it
-    was.
-    """
+    """A manifest of format 1 as one of format 2, in which each part remembers the format that made it."""
     # With a rare class, the default was to rank on balanced accuracy.
     rare = any(one["task"] == "classification" and one["majority_share"] > 0.8 for one in stored["data"])
     return stored | {
         "rank_by": stored["rank_by"] or ("balanced_accuracy" if rare else None),
         "tables_format": 1,
+        "refit": False,
+        "commands": [one | {"format": 1} for one in stored["commands"]],
         "data": [one | {"format": 1} for one in stored["data"]],
         "configurations": [
-            one | {"rounded_from": (stored["settings"] | one["settings"]).get("train.steps")}
+            one | {"format": 1, "rounded_from": (stored["settings"] | one["settings"]).get("train.steps")}
             for one in stored["configurations"]
         ],
     }

@@ -143,6 +143,12 @@ class Store:
         check_seal({**stored, "name": name})
         return encoding
 
+    def has_encoding(self, name: str) -> bool:
+        """Whether it is there and sound."""
+        with suppress(*UNREADABLE):
+            return bool(self.read_encoding(name))
+        return False
+
     def keep_encoding(self, name: str, encoding: Encoding) -> None:
         write_json(sealed({"name": name, **encoding.to_json()}), self.encoding_file(name))
 

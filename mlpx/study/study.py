@@ -15,9 +15,9 @@ import pyarrow.csv
 from mlpx.backends.results import Arrays
 from mlpx.data import Encoding
 from mlpx.errors import InputError
-from mlpx.paths import Spot, as_typed
+from mlpx.paths import Spot, as_typed, for_shell
 from mlpx.spec.trial import Trial
-from mlpx.stats import Design, summarise
+from mlpx.stats import Design
 from mlpx.stats.summary import SCORE_PREFIXES
 from mlpx.study.average import AVERAGE, check_average
 from mlpx.study.columns import cell, design_of
@@ -26,7 +26,7 @@ from mlpx.study.manifest import Configuration, Entry, Manifest
 from mlpx.study.manifest_json import ADVICE, MANIFEST, digests_in, read_manifest
 from mlpx.study.outputs import open_output
 from mlpx.study.store import STATUSES, Place, Store
-from mlpx.study.tables import Tables, join_trials
+from mlpx.study.tables import Tables, join_trials, summary_table
 
 TYPES = {
     **dict.fromkeys(("trial", "status"), pa.string()),
@@ -52,7 +52,7 @@ class Study:
         folder = as_typed(path)
         contents = read_manifest(folder)
         if not contents.digests:
-            commands = contents.unfinished(folder) or [contents.commands[-1].line(folder)]
+            commands = contents.unfinished(folder) or [contents.line(contents.commands[-1], folder)]
             raise InputError(f"The study in {folder} is not finished. To finish it, run: {commands[-1]}")
         return cls(Spot.of(folder), contents)
 
@@ -84,7 +84,7 @@ class Study:
     @property
     def commands(self) -> list[str]:
         """The commands that made the study, quoted for a shell."""
-        return [command.line() for command in self.contents.commands]
+        return [for_shell(["mlpx", *command.arguments]) for command in self.contents.commands]
 
     @property
     def searched(self) -> list[str]:
@@ -98,7 +98,9 @@ class Study:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return self._tables.summary if self._tables else summarise(self.trials, self.design)
+        return (
+            self._tables.summary if self._tables else summary_table(self.contents, self.trials, self.design)
+        )
 
     @cached_property
     def history(self) -> pd.DataFrame:

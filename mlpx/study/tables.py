@@ -48,7 +48,7 @@ def write_tables(manifest: Manifest, records: Mapping[str, Record], folder: Path
     ids = in_order(manifest, ids, design.keys)
     shares = _shares(ids, records)
     trials = trials_table(manifest, records, ids, design.keys)
-    summary = summarise(trials, design)
+    summary = summary_table(manifest, trials, design)
     write_csv(trials, folder / "trials.csv")
     write_csv(summary, folder / "summary.csv")
     written = ["trials.csv", "summary.csv"]
@@ -57,6 +57,13 @@ def write_tables(manifest: Manifest, records: Mapping[str, Record], folder: Path
             _write_epochs(kind, ids, shares, folder)
             written.append(f"{kind}.csv")
     return Tables(design, trials, summary, written)
+
+
+def summary_table(manifest: Manifest, trials: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Trials whose `train.steps` format 1 rounded up to the same number are one run, and count once."""
+    if any(one.rounded_from for one in manifest.configurations.values()):
+        trials = trials.drop_duplicates([*design.keys, "seed", "fold", "repeat"], ignore_index=True)
+    return summarise(trials, design)
 
 
 def trials_table(

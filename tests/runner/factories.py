@@ -1,13 +1,15 @@
 """Networks that a user might write."""
 
+import os
+
 from torch import nn
 
 
 class Fragile(nn.Linear):
-    broken = False
+    """Fails for a reason outside its code, as a machine can."""
 
     def forward(self, x):
-        if Fragile.broken and len(x) == 8:  # A training batch, not the probe that comes before training.
+        if "OUT_OF_MEMORY" in os.environ and len(x) == 8:  # A training batch, not the probe before training.
             raise RuntimeError("out of \x1b[31m memory")
         return super().forward(x)
 

@@ -15,7 +15,6 @@ from mlpx.runner import fitting
 from mlpx.runner.executors import Local, Task
 from mlpx.runner.jobs import Job
 from mlpx.study import Study
-from tests.runner.factories import Fragile
 from tests.runner.sweeps import LINEAR, QUICK, flowers, log, snapshot, sweep, table, tables, watching
 
 FRAGILE = "backend=module", "model.factory=tests.runner.factories:fragile"
@@ -95,7 +94,7 @@ def test_the_exit_status_is_1_and_the_hint_shows_only_when_every_trial_diverged(
 def test_a_failed_trial_is_explained_and_trains_again_on_the_next_run(tmp_path, monkeypatch):
     console = log()
     with monkeypatch.context() as patch:
-        patch.setattr(Fragile, "broken", True)
+        patch.setenv("OUT_OF_MEMORY", "1")
         outcome = sweep(tmp_path / "mended", *FRAGILE, console=console)
     assert outcome.exit_status == 1 and list(Study.open(tmp_path / "mended").trials["status"]) == ["failed"]
     assert r"out of \x1b[31m memory" in console.file.getvalue()

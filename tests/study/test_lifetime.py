@@ -4,16 +4,19 @@ import copy
 import json
 import os
 import pickle
+import shlex
 import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 
 import mlpx
+from tests.runner.sweeps import flowers, sweep, table, watching
 
 MOONS = "data=moons", "data.n_train=60", "train.epochs=2", "workers=1"
 POINTS = np.random.default_rng(0).normal(size=(20, 2))
@@ -23,6 +26,43 @@ POINTS = np.random.default_rng(0).normal(size=(20, 2))
 def train(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return lambda *overrides: mlpx.run(*MOONS, "report=false", "out=study", *overrides, quiet=True)
+
+
+def test_editing_a_table_that_a_study_gave_does_not_edit_the_study(train):
+    study = train("train.diagnostics=true")
+    for name in "trials", "summary", "history", "layers":
+        given = getattr(study, name)
+        given["mine"] = 0
+        assert "mine" not in getattr(study, name)
+
+
+def test_the_command_that_mends_works_from_any_folder_and_keeps_the_average(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    flowers().to_csv("flowers.csv", index=False)
+    for average in "greedy", "best", "greedy":
+        mlpx.run(*table("flowers.csv"), f"average={average}", "report=false", "out=away/study", quiet=True)
+    monkeypatch.chdir("away")
+    Path("study/history.csv").unlink()
+    with pytest.raises(mlpx.InputError, match="run: mlpx") as refusal:
+        _ = mlpx.open("study").history
+    arguments = shlex.split(str(refusal.value).partition("run: mlpx")[2], posix=os.name != "nt")
+    assert "average=greedy" in arguments and len(mlpx.run([one.strip('"') for one in arguments]).history)
+
+
+def test_an_abandoned_extension_does_not_need_its_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["first.csv", "second.csv"]):
+        flowers(seed=seed).to_csv(name, index=False)
+    study = sweep(tmp_path / "study", *table("first.csv")).study
+
+    def interrupt(group, watch):
+        raise KeyboardInterrupt
+
+    with watching(interrupt), pytest.raises(KeyboardInterrupt):
+        sweep(study.path, *table("second.csv"))
+    Path("second.csv").unlink()
+    assert mlpx.open(study.path).reproduce(quiet=True).identical
+    assert sweep(study.path, *table("first.csv")).study.trials.equals(study.trials)
 
 
 def test_a_study_pickles_and_outlives_a_change_of_folder(train):

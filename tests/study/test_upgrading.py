@@ -19,7 +19,7 @@ from tests.study.samples import claims, series
 HERE = Path(__file__).parent
 SMALL = "model.hidden=[2]", "report=false", "workers=1"
 MOONS = *SMALL, "data=moons", "data.n_train=50", "data.n_val=20", "data.n_test=20", "train.batch_size=8"
-CLAIMS = *SMALL, "train.epochs=3", "train.label_smoothing=0.1"
+CLAIMS = *SMALL, "train.epochs=3"
 
 
 def copy(name, folder):
@@ -50,6 +50,31 @@ def test_a_table_of_format_1_is_extended_as_it_was_read(tmp_path):
         json.loads((out / "manifest.json").read_text())["format"] == 2
         and study.reproduce(quiet=True).identical
     )
+
+
+def test_a_default_of_format_1_gives_way_to_a_value_that_is_typed(tmp_path):
+    keys = *CLAIMS, "train.label_smoothing=0", f"out={copy('format1_table', tmp_path)}"
+    study = mlpx.run(*keys, data=claims(), target="claim", quiet=True)
+    assert study.trials["train.label_smoothing"].tolist() == [0, 0.1, 0.1]
+
+
+def test_a_command_of_format_1_adds_nothing_to_its_study_and_mends_it(tmp_path):
+    out, old = copy("format1_steps", tmp_path), mlpx.open(HERE / "format1_steps")
+    arguments = json.loads((out / "manifest.json").read_text())["commands"][0]["arguments"]
+    shutil.rmtree(out / "store")
+    for _ in range(2):
+        study = mlpx.run([one for one in arguments if not one.startswith("out=")], f"out={out}", quiet=True)
+        assert study.trials.equals(old.trials) and study.summary["n"].tolist() == [2, 2, 2]
+    assert len(mlpx.run(*MOONS, "train.steps=7", f"out={out}", quiet=True).trials) == len(old.trials)
+
+
+def test_a_lost_encoding_of_format_1_is_not_replaced_by_another(tmp_path):
+    out = copy("format1_table", tmp_path)
+    shutil.rmtree(out / "store/encodings")
+    assert not mlpx.open(out, data=claims()).reproduce(quiet=True).identical
+    with pytest.raises(mlpx.InputError, match="only the release that wrote it"):
+        mlpx.run(*CLAIMS, "seed=0,1", f"out={out}", data=claims(), target="claim", quiet=True)
+    assert not list(out.glob("store/encodings/*"))
 
 
 def test_rounded_steps_are_shown_as_the_updates_that_were_made(tmp_path):
