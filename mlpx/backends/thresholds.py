@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mlpx.backends.caching import compile_once
+from mlpx.formulas.caching import compile_once
 
 
 @partial(compile_once, nogil=True)

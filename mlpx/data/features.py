@@ -4,12 +4,14 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from mlpx.data.effects import level_effects
+from mlpx.formulas.portable import cos, sin
+from mlpx.formulas.portable.distributions import normal_quantile
+from mlpx.formulas.portable.interpolation import interp
 
 COMMON_LEVELS = 64  # So many of a column's levels have an input each if they occur twice,
 LEAST_ROWS = 8  # and further ones if they have this many rows,
@@ -97,14 +99,14 @@ class Numbers:
         values = np.where(gaps, self.fill, values)
         inputs = [] if self.scale is None else [smooth_clip(values - self.fill, self.scale)]
         inputs += interpolate(values, self.curves)
-        inputs += [wave(2 * np.pi * values / period) for period in self.periods for wave in (np.sin, np.cos)]
+        inputs += [wave(2 * np.pi * values / period) for period in self.periods for wave in (sin, cos)]
         return inputs + [gaps] * self.flag
 
 
 def interpolate(values: np.ndarray, curves: list[Curve]) -> list[np.ndarray]:
     """Each curve's height at the values. Bins, of which there are many, are done all at once."""
     if not curves or any(heights != BIN_HEIGHTS for _, heights in curves):
-        return [np.interp(values, *curve) for curve in curves]
+        return [interp(values, *curve) for curve in curves]
     low, high = np.array([edges for edges, _ in curves]).T[..., None]
     rises = np.clip(values, low, high)
     rises -= low
@@ -197,7 +199,7 @@ def _curves(ordered: np.ndarray, method: str, bins: int) -> list[Curve]:
     if method == "quantile":
         knots = np.unique(quantiles(ordered, np.linspace(0, 1, QUANTILE_KNOTS)))
         ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / (2 * len(ordered))
-        return [(knots.tolist(), [NormalDist().inv_cdf(rank) for rank in ranks])]
+        return [(knots.tolist(), normal_quantile(ranks).tolist())]
     if method == "piecewise":
         # Gorishniy et al. (2022): an input per bin, rising from 0 to 1 across it.
         edges = np.unique(quantiles(ordered, np.linspace(0, 1, bins + 1))).tolist()

@@ -9,10 +9,13 @@ from mlpx.data.arrays import plain_encoding
 from mlpx.data.dataset import Dataset, Rows
 from mlpx.data.encoding import Encoding
 from mlpx.data.source import PARTS, Source, check_parts, digest_of
+from mlpx.formulas.portable import cos, sin
 from mlpx.spec.data import DataSpec
 
 CLASSES = ("0", "1")
 SPIRAL_TURNS = 2.5
+NORMAL_TAIL = 3.6541528853610088  # Where the tail of NumPy's ziggurat begins.
+TAIL_SPACING = 2.0**-32
 
 
 def moons(u: np.ndarray, side: np.ndarray) -> Rows:
@@ -40,7 +43,22 @@ SHAPES: dict[str, Callable[[np.ndarray, np.ndarray], Rows]] = {
 
 
 def _circle(turns: np.ndarray) -> np.ndarray:
-    return np.column_stack([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)])
+    return np.column_stack([cos(2 * np.pi * turns), sin(2 * np.pi * turns)])
+
+
+def _normal(stream: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    """Standard normal draws. Those in the tail come from the C library's logarithm, so they are rounded."""
+    z = stream.standard_normal(shape)
+    tail = np.abs(z) > NORMAL_TAIL
+    z[tail] = np.rint(z[tail] / TAIL_SPACING) * TAIL_SPACING
+    return z
+
+
+def _digest(spec: DataSpec) -> str:
+    """A hash of the settings that define the first repeat's rows."""
+    counts = [spec.seed or 0, spec.n_train or 0, spec.n_val or 0, spec.n_test or 0]
+    numbers = [float(number) for number in (spec.noise or 0, spec.b or 0, *(spec.w or ()))]
+    return digest_of([spec.name, counts, numbers], ())
 
 
 def draw(spec: DataSpec, part: str, repeat: int) -> Rows:
@@ -48,11 +66,11 @@ def draw(spec: DataSpec, part: str, repeat: int) -> Rows:
     count, noise = getattr(spec, f"n_{part}") or 0, spec.noise or 0
     places, jitter = np.random.default_rng([PARTS.index(part), repeat, spec.seed or 0]).spawn(2)
     if spec.w:
-        x = places.standard_normal((count, len(spec.w)))
-        margin = (x * spec.w).sum(1) + spec.b + noise * jitter.standard_normal(count)
+        x = _normal(places, (count, len(spec.w)))
+        margin = (x * spec.w).sum(1) + spec.b + noise * _normal(jitter, (count,))
         return Rows(x, np.where(margin > 0, 0, 1))
     x, y = SHAPES[spec.name](places.random((count, 2)), np.arange(count) % 2)
-    return Rows(x + noise * jitter.standard_normal(x.shape), y)
+    return Rows(x + noise * _normal(jitter, x.shape), y)
 
 
 class GeneratedSource(Source):
@@ -65,8 +83,7 @@ class GeneratedSource(Source):
         self._sizes = [len(rows.y) for rows in parts.values()]
         self._encoding = plain_encoding(parts["train"].x.shape[1], CLASSES)
         line = f"Generated {spec.name}: {len(y):,} rows, {len(self._encoding.input_names)} inputs."
-        digest = digest_of(CLASSES, (array for rows in parts.values() for array in rows))
-        super().__init__(spec, digest, Account([line]).to_json("y", CLASSES, y))
+        super().__init__(spec, _digest(spec), Account([line]).to_json("y", CLASSES, y))
         for repeat in range(1, spec.repeats or 1):
             self.dataset(0, repeat)  # Refuses a draw with one class now, before any trial trains.
 

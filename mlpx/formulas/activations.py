@@ -35,7 +35,7 @@ def hyperbolic_tangent(z: Array) -> tuple[Array, Array]:
 
 def gelu(z: Array) -> tuple[Array, Array]:
     """z Φ(z), where Φ is the standard normal distribution function (Hendrycks and Gimpel, 2016)."""
-    cdf = 0.5 + 0.5 * erf(z * 0.5**0.5)
+    cdf = 0.5 + 0.5 * erf(z * 0.7071067811865476)  # 1 / √2
     density = exp(-0.5 * z * z) * 0.3989422804014327  # 1 / √(2π)
     return z * cdf, cdf + z * density
 

@@ -1,6 +1,7 @@
 """Initial weights and biases for a layer, from two independent uniforms u and v for each."""
 
 from collections.abc import Callable
+from math import sqrt
 from typing import NamedTuple
 
 from mlpx.formulas.primitives import Array
@@ -11,17 +12,17 @@ Draw = Callable[[Array, Array, int, int], Array]
 
 def he(u: Array, v: Array, inputs: int, outputs: int) -> Array:
     """Normal with variance 2 / inputs (He et al., 2015)."""
-    return normal(u, v) * (2 / inputs) ** 0.5
+    return normal(u, v) * sqrt(2 / inputs)
 
 
 def xavier(u: Array, v: Array, inputs: int, outputs: int) -> Array:
     """Uniform with variance 2 / (inputs + outputs) (Glorot and Bengio, 2010)."""
-    return (2 * u - 1) * (6 / (inputs + outputs)) ** 0.5
+    return (2 * u - 1) * sqrt(6 / (inputs + outputs))
 
 
 def as_linear(u: Array, v: Array, inputs: int, outputs: int) -> Array:
     """Uniform within ±1 / √inputs, as `nn.Linear` draws both weights and biases."""
-    return (2 * u - 1) / inputs**0.5
+    return (2 * u - 1) / sqrt(inputs)
 
 
 def unit_normal(u: Array, v: Array, inputs: int, outputs: int) -> Array:

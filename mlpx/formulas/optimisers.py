@@ -6,6 +6,7 @@ Each maps a weight, its gradient and its two running moments m and v to the next
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mlpx.formulas.portable import power
 from mlpx.formulas.primitives import Array, sqrt
 
 BETA1 = 0.9
@@ -55,7 +56,7 @@ def adamw(weight: Array, grad: Array, m: Array, v: Array, s: Step) -> tuple[Arra
 
 def bias_corrections(updates: Array, beta2: float) -> tuple[Array, Array]:
     """The factors that turn m into m̂ and √v into √v̂ at the given update, counted from 1."""
-    return 1 / (1 - BETA1**updates), 1 / sqrt(1 - beta2**updates)
+    return 1 / (1 - power(BETA1, updates)), 1 / sqrt(1 - power(beta2, updates))
 
 
 OPTIMISERS: dict[str, Update] = {"sgd": sgd, "adam": adam, "adamw": adamw}

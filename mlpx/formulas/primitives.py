@@ -1,12 +1,15 @@
 """The few functions that formulas may call besides arithmetic.
 
 Each works on NumPy arrays as it stands; an engine registers a version for its own kind of array.
+`log` and `cos` make initial weights and schedules from NumPy arrays, so they are the portable ones.
 """
 
 from functools import singledispatch
 from typing import Any, TypeAlias
 
 import numpy as np
+
+from mlpx.formulas import portable
 
 # A NumPy array, a torch tensor, a SIMD vector or a Triton block.
 Array: TypeAlias = Any
@@ -31,7 +34,7 @@ def exp(x: Array) -> Array:
 
 @singledispatch
 def log(x: Array) -> Array:
-    return np.log(x)
+    return portable.log(x)
 
 
 @singledispatch
@@ -41,7 +44,7 @@ def sqrt(x: Array) -> Array:
 
 @singledispatch
 def cos(x: Array) -> Array:
-    return np.cos(x)
+    return portable.cos(x)
 
 
 @singledispatch
@@ -60,4 +63,4 @@ def erf(x: Array) -> Array:
 def log_softmax(z: Array) -> Array:
     """log(exp(z) / Σ exp(z)) along the last axis."""
     shifted = z - z.max(axis=-1, keepdims=True)  # So that exp cannot overflow.
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return shifted - log(exp(shifted).sum(axis=-1, keepdims=True))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from mlpx.formulas.portable.distributions import t_quantile
 from mlpx.stats.design import Design, number_groups
 
 CONFIDENCE = 0.95
@@ -70,10 +71,8 @@ def half_widths(units: Units) -> np.ndarray:
     several = units.count > 1
     if not several.any():
         return widths
-    from scipy.special import stdtrit
-
     counts, which = np.unique(units.count[several], return_inverse=True)
-    quantile = stdtrit(counts - 1, (1 + CONFIDENCE) / 2)[which]
+    quantile = np.array([t_quantile(count - 1, (1 + CONFIDENCE) / 2) for count in counts.tolist()])[which]
     for i, column in enumerate(units.scores):
         part = "val" if str(column).startswith("val_") else "test"
         variance = units.total(units.residuals(units.scores[column].to_numpy(), part) ** 2)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlpx.formulas.portable.elementary import arcsin, log
 from mlpx.rules import METRICS
 from mlpx.stats.design import Design, loss_is_comparable, number_groups
 from mlpx.stats.intervals import Units, bounds, gather_units, half_widths
@@ -59,13 +60,20 @@ def _describe(scores: pd.DataFrame, config: np.ndarray, units: Units) -> dict[st
     """Each score's mean, standard deviation and interval."""
     grouped = scores.groupby(config)
     means = np.clip(grouped.mean().to_numpy(), grouped.min().to_numpy(), grouped.max().to_numpy())
-    deviations, widths = grouped.std().to_numpy(), half_widths(units)
+    deviations, widths = _deviations(scores - means[config], config), half_widths(units)
     described: dict[str, np.ndarray] = {}
     for column, mean, std, width in zip(scores.columns, means.T, deviations.T, widths.T, strict=True):
         low, high = np.clip([mean - width, mean + width], *bounds(column))
         values = {"mean": mean, "std": std, "ci_low": low, "ci_high": high}
         described |= {f"{column}_{name}": value for name, value in values.items()}
     return described
+
+
+def _deviations(residuals: pd.DataFrame, config: np.ndarray) -> np.ndarray:
+    """Sample standard deviations. pandas' own differ in their last bits where its compiler fuses a sum."""
+    squares = (residuals * residuals).groupby(config)
+    freedom = squares.count().to_numpy() - 1
+    return np.sqrt(squares.sum().to_numpy() / np.where(freedom > 0, freedom, np.nan))
 
 
 def _choose_metrics(
@@ -95,9 +103,9 @@ def _even_out(values: np.ndarray, metric: str) -> np.ndarray:
     """
     if bounds(metric) == (0, 1):
         # Equal fractions summed in another order differ in their last bits, and must still tie.
-        return np.arcsin(np.sqrt(values.round(10).clip(0, 1)))
+        return arcsin(np.sqrt(values.round(10).clip(0, 1)))
     error = 1 - values if METRICS[metric] else values
-    return -np.log(np.maximum(error, np.finfo(float).tiny))
+    return -log(np.maximum(error, np.finfo(float).tiny))
 
 
 def _places(ranked: np.ndarray, data_set: np.ndarray, lost: np.ndarray) -> tuple[pd.Series, np.ndarray]:

@@ -6,6 +6,9 @@ Arrays are (C,), one value per configuration, unless they are marked (U,), one p
 import numpy as np
 import pandas as pd
 
+from mlpx.formulas.portable.distributions import digamma, t_below, trigamma
+from mlpx.formulas.portable.elementary import exp, log
+from mlpx.formulas.portable.interpolation import interp
 from mlpx.stats.intervals import Units
 
 FALSE_WINNER_RATE = 0.05
@@ -30,7 +33,6 @@ def find_ties(units: Units, merit: np.ndarray, order: np.ndarray, data_set: np.n
     tested = order[freedom[order] > 0]
     if not tested.size:
         return tied
-    from scipy.special import stdtr
 
     neighbours = _variance_of_difference(units, residuals, above)
     prior, weight = (each[data_set[tested]] for each in _typical_variance(*neighbours, data_set))
@@ -38,7 +40,7 @@ def find_ties(units: Units, merit: np.ndarray, order: np.ndarray, data_set: np.n
     variance = (weight * prior + freedom * variance) / (weight + freedom)
     mean = units.total(merit) / np.maximum(units.count, 1)
     lead = mean[best[tested]] - mean[tested]
-    p = stdtr(weight + freedom, -lead / (np.sqrt(variance) + ROUNDING))
+    p = t_below(weight + freedom, -lead / (np.sqrt(variance) + ROUNDING))
     tied[tested] = ~_step_down(p, data_set[tested], np.bincount(data_set[order]))
     return tied
 
@@ -70,8 +72,6 @@ def _typical_variance(
     This is the empirical Bayes prior of the moderated t test, fitted to the mean and spread of the log
     variances. It is worth much where the variances are alike, and little where they are not.
     """
-    from scipy.special import digamma, polygamma
-
     seen = (freedom > 0) & (variance > 0)
     half, where = freedom[seen] / 2, data_set[seen]
     count = np.bincount(where, minlength=data_set.max() + 1)
@@ -79,14 +79,14 @@ def _typical_variance(
     def average(values: np.ndarray) -> np.ndarray:
         return np.bincount(where, values, len(count)) / np.maximum(count, 1)
 
-    logs = np.log(variance[seen]) - digamma(half) + np.log(half)
+    logs = log(variance[seen]) - digamma(half) + log(half)
     centre = average(logs)
     spread = average((logs - centre[where]) ** 2) * count / np.maximum(count - 1, 1)
-    halves = np.geomspace(1e3, 1e-2, 64)
-    fitted = np.interp(spread - average(polygamma(1, half)), polygamma(1, halves), halves)
+    halves = exp(np.linspace(log(1e3), log(1e-2), 64))
+    fitted = interp(spread - average(trigamma(half)), trigamma(halves), halves)
     # Neighbouring differences share a configuration, so each is worth about half of its own freedom.
     weight = np.minimum(2 * fitted, np.maximum(count - 1, 0) * average(half))
-    return np.exp(centre + digamma(fitted) - np.log(fitted)), weight
+    return exp(centre + digamma(fitted) - log(fitted)), weight
 
 
 def _step_down(p: np.ndarray, data_set: np.ndarray, running: np.ndarray) -> np.ndarray:

@@ -1,29 +1,22 @@
 """The kernels' entry points, compiled once for each number type and kept in Numba's disk cache."""
 
-import hashlib
 from functools import cache
 from pathlib import Path
-from types import FunctionType
 from typing import Any
 
 import mlpx.formulas
-from mlpx.backends.caching import compile_once
 from mlpx.backends.cpu.epochs import run_epochs
-from mlpx.backends.cpu.simd import FLAGS
-
-
-def sources_digest() -> str:
-    folders = Path(__file__).parent, Path(mlpx.formulas.__file__).parent
-    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:16]
+from mlpx.backends.cpu.simd import FLAGS, VECTOR_BYTES
+from mlpx.backends.job import Part
+from mlpx.formulas.activations import ACTIVATIONS
+from mlpx.formulas.caching import compile_once, sources_in
 
 
 @cache
 def entry(function: Any, dtype: str) -> Any:
-    # Numba names its cache files after the function, and would miss an edit to any other file.
-    copy = FunctionType(function.__code__, function.__globals__)
-    copy.__qualname__ = f"{function.__name__}_{dtype}_{sources_digest()}"
-    return compile_once(copy, **FLAGS)
+    """Python lays memory out for one vector width, and code compiled for another would misread it."""
+    sources = sources_in(Path(__file__).parent, Path(mlpx.formulas.__file__).parent)
+    return compile_once(function, (dtype, VECTOR_BYTES, list(ACTIVATIONS), Part._fields, sources), **FLAGS)
 
 
 def is_cached(dtype: str) -> bool:

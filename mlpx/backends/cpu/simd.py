@@ -1,23 +1,25 @@
 """Building blocks that Numba lacks: pointers, and loops that run formulas over SIMD vectors."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numba
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import register_jitable
 
 from mlpx.backends.cpu.vector import Vector
+from mlpx.formulas.caching import target
 
 Pointer: TypeAlias = Any
 Formula: TypeAlias = Callable[..., tuple[Any, ...]]
 
-WIDE = "+avx512f" in (os.environ.get("NUMBA_CPU_FEATURES") or binding.get_host_cpu_features().flatten())
+WIDE = "+avx512f" in target()[2]
 VECTOR_BYTES = 64 if WIDE else 32
+# Whatever shapes a result is defined for vectors of this size, and narrower ones imitate them.
+WIDEST_BYTES = 64
 
 # Kernels allocate nothing, so they need no reference counts. No fastmath: it reorders sums and hides NaN.
 FLAGS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -90,7 +92,7 @@ class Memory:
         return self.shuffle(first, first, [0] * self.width)
 
     def shuffle(self, a: Vector, b: Vector, picks: Sequence[int]) -> Vector:
-        mask = ir.Constant(ir.VectorType(INT32, self.width), list(picks))
+        mask = ir.Constant(ir.VectorType(INT32, len(picks)), list(picks))
         return Vector(self.builder, self.builder.shuffle_vector(a.value, b.value, mask))
 
 
