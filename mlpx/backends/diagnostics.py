@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlpx.backends import backprop
-from mlpx.backends.job import Job, weight_name
+from mlpx.backends.job import Job, is_independent, weight_name
 from mlpx.backends.results import Arrays
 from mlpx.formulas.losses import one_hot
 
@@ -29,12 +29,20 @@ def diagnose(job: Job, weights: Arrays) -> Arrays:
     """
     design, batch = job.design, probe(job)
     weights = {name: np.array(array, float, order="C") for name, array in weights.items()}
-    _, grads = backprop.gradients(design, weights, batch)
+    if is_independent(design):
+        from mlpx.backends.cpu.arrays import PortableArray
+
+        weights = {name: array.view(PortableArray) for name, array in weights.items()}
+    traces = backprop.forward(design, weights, batch.x)
+    error = backprop.loss(design, traces[-1].y, batch)[1]
+    grads = backprop.backward(design, weights, traces, error * backprop.batch_scale(design, error.shape[1]))
+    if design.tutorial:  # Its slopes are not the activation's own.
+        traces = backprop.forward(design._replace(tutorial=False), weights, batch.x)
     norms, inactive = [], []
-    for layer, trace in enumerate(backprop.forward(design._replace(tutorial=False), weights, batch.x)):
+    for layer, trace in enumerate(traces):
         norms.append(np.sqrt(np.square(grads[weight_name(layer)]).reshape(job.size, -1).sum(axis=1)))
         flat = (np.abs(trace.slope) < FLAT_SLOPE).mean(axis=1) >= FLAT_ROWS
         inactive.append(np.where(np.isfinite(trace.y).all(axis=(1, 2)), flat.mean(axis=1), np.nan))
-    # Six digits, since the rest would depend on how many threads NumPy's matrix product took.
-    rounded = np.char.mod("%.6g", np.stack(norms, axis=1)).astype(float)
+    # Six digits, since on the other engines the rest depend on the threads of NumPy's matrix product.
+    rounded = np.char.mod("%.6g", np.asarray(np.stack(norms, axis=1))).astype(float)
     return {"grad_norm": rounded, "inactive_share": np.stack(inactive, axis=1)}

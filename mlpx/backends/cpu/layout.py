@@ -6,7 +6,7 @@ rows of a batch: a line for each unit, holding that unit's value for every row a
 
 import numpy as np
 
-from mlpx.backends.cpu.simd import VECTOR_BYTES
+from mlpx.backends.cpu.simd import VECTOR_BYTES, WIDEST_BYTES
 from mlpx.backends.job import Design
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.optimisers import UPDATES
@@ -50,9 +50,10 @@ def vector_width(design: Design) -> int:
 def is_thin(design: Design) -> bool:
     """Whether a batch is too short to fill a vector, and the network too large to share one with others.
 
-    Vectors then run along a layer's units. That sums in another order, so it depends on the design alone.
+    Vectors then run along a layer's units. That sums in another order, so the choice depends on the
+    design alone, and not on this processor's vectors.
     """
-    short = design.batch_size <= vector_width(design) // 3
+    short = design.batch_size <= WIDEST_BYTES // np.dtype(design.dtype).itemsize // 3
     return short and design.parameters >= THIN_WEIGHTS * design.batch_size and not design.tutorial
 
 

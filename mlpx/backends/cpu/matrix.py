@@ -5,6 +5,8 @@ of `lanes` different trials. Either way each output is the same chain of fused m
 """
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -13,7 +15,9 @@ from numba.core import cgutils
 
 from mlpx.backends.cpu.simd import (
     INDEX,
+    VECTOR_BYTES,
     WIDE,
+    WIDEST_BYTES,
     Memory,
     Pointer,
     at,
@@ -141,21 +145,65 @@ def product(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int], lane
         first += vectors * width
 
 
+def add_lanes(memory: Memory, vectors: list[Vector]) -> Vector:
+    """The sum of each vector's lanes, side by side.
+
+    Its upper half is added to its lower until one is left.
+    """
+    size = memory.width  # How many numbers remain of each sum.
+    while size > 1:
+        lower = [
+            lane for lane in range(len(vectors[:2]) * vectors[0].value.type.count) if lane % size < size // 2
+        ]
+        upper, size = [lane + size // 2 for lane in lower], size // 2
+        pairs = zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        vectors = [memory.shuffle(a, b, lower) + memory.shuffle(a, b, upper) for a, b in pairs]
+    return vectors[0]
+
+
 @intrinsic
-def dot(typing: Any, a: Any, b: Any, count: Any) -> Any:
-    """Σ a[k] b[k] over whole vectors: a chain in each lane, then the lanes' sums added in halves."""
+def dots(typing: Any, rows: Any, b: Any, count: Any) -> Any:
+    """Σ a[k] b[k] over whole vectors, for each a of four `rows`.
+
+    A sum is a chain in each lane of the widest vector, added up at the end. With vectors half as wide, the
+    even ones carry the lower half of the chains and the odd ones the upper half.
+    """
+    width, parts, kind = width_of(b), WIDEST_BYTES // VECTOR_BYTES, types.UniTuple(b.dtype, len(rows))
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        memory = Memory(builder, width := width_of(a))
-        cell = cgutils.alloca_once_value(builder, memory.load(args[0]).like(0).value)
-        with loop(builder, INDEX(0), args[2], INDEX(width)) as k:
-            total = memory.load(args[0], k).fma(memory.load(args[1], k), Vector(builder, builder.load(cell)))
-            builder.store(total.value, cell)
-        for half in (width >> level for level in range(1, width.bit_length())):
-            total += memory.shuffle(total, total, [lane ^ half for lane in range(width)])
-        return builder.extract_element(total.value, INDEX(0))
+        memory, pointers = Memory(builder, width), cgutils.unpack_tuple(builder, args[0])
+        zero = ir.Constant(ir.VectorType(args[1].type.pointee, width), None)
+        cells = [[cgutils.alloca_once_value(builder, zero) for _ in range(parts)] for _ in pointers]
+        with loop(builder, INDEX(0), args[2], INDEX(parts * width)) as first:
+            for part in range(parts):
+                k = builder.add(first, INDEX(part * width))
+                with builder.if_then(builder.icmp_signed("<", k, args[2]), likely=True):
+                    right = memory.load(args[1], k)
+                    for a, own in zip(pointers, cells, strict=True):
+                        total = Vector(builder, builder.load(own[part]))
+                        builder.store(memory.load(a, k).fma(right, total).value, own[part])
+        chains = [reduce(add, (Vector(builder, builder.load(cell)) for cell in own)) for own in cells]
+        sums = add_lanes(memory, chains).value
+        return context.make_tuple(
+            builder, kind, [builder.extract_element(sums, INDEX(n)) for n in range(len(rows))]
+        )
 
-    return a.dtype(a, b, types.intp), emit
+    return kind(rows, b, types.intp), emit
+
+
+@kernel
+def multiply_by_dots(out: Matrix, a: Matrix, b: Matrix, shape: tuple[int, int, int]) -> None:
+    """out ⊙= a bᵀ, where the rows of `a` and `b` are contiguous and padded with zeros to whole vectors."""
+    rows, depth, columns = shape
+    for row in range(0, rows, 4):
+        last = min(3, rows - 1 - row)  # Past the end, the last row stands in.
+        top = at(a.pointer, row * a.row)
+        four = top, at(top, min(1, last) * a.row), at(top, min(2, last) * a.row), at(top, last * a.row)
+        for column in range(columns):
+            sums = dots(four, at(b.pointer, column * b.row), depth)
+            for number in range(4):
+                if number <= last:
+                    corner(out, row + number, column, 0).pointer[0] *= sums[number]
 
 
 @intrinsic

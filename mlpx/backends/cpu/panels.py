@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpx.backends.cpu import layout
 from mlpx.backends.cpu.layout import GUESS, LABEL, LOG_TOTAL, LOSS, TOP, TOTAL, WEIGHT
-from mlpx.backends.cpu.matrix import MULTIPLY, SET, Matrix, corner, dot, product, transpose, transposed
+from mlpx.backends.cpu.matrix import MULTIPLY, SET, Matrix, multiply_by_dots, product, transpose, transposed
 from mlpx.backends.cpu.simd import Formula, Pointer, at, elementwise, inlined
 from mlpx.formulas import losses, streams
 from mlpx.formulas.activations import ACTIVATIONS
@@ -197,11 +197,7 @@ def pull_back(pack: Pack, panel: Panel, layer: Any, below: Any) -> None:
     net, w, shape = pack.net, transposed(weights(pack, layer)), (below.outputs, layer.outputs, panel.rows)
     delta, delta_below = units(pack, panel, layer.slope), units(pack, panel, below.slope)
     if net.thin:
-        for row in range(panel.rows):
-            across = corner(flipped(panel, layer), row, 0, 0).pointer
-            for unit in range(below.outputs):
-                error = dot(corner(w, unit, 0, 0).pointer, across, layer.outputs)
-                corner(delta_below, unit, row, 0).pointer[0] *= error
+        multiply_by_dots(delta_below, w, flipped(panel, layer), shape)
     elif net.tutorial:  # Its rule sends back the error, in place of delta.
         product(units(pack, panel, below.error), w, units(pack, panel, layer.error), shape, net.lanes, SET)
         take_slope(panel, below)

@@ -11,7 +11,8 @@ from numba.core import cgutils
 from mlpx.backends.cpu.simd import INDEX, INT32, Pointer, intrinsic, kernel
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
-FLUSH_DENORMALS = 0x8040
+ARM = platform.machine().lower() in ("aarch64", "arm64")
+FLUSH_DENORMALS = 1 << 24 if ARM else 1 << 15 | 1 << 6  # Arm's FZ bit, or x86's FTZ and DAZ.
 PATIENT_SPINS = 20_000
 
 give_way = types.ExternalFunction("SwitchToThread" if os.name == "nt" else "sched_yield", types.int32())
@@ -42,33 +43,46 @@ def barrier(counter: Pointer, team: int, abandoned: Pointer) -> None:
             give_way()
 
 
-def float_mode(builder: ir.IRBuilder, action: str, cell: ir.Value) -> None:
-    """Store (`st`) or load (`ld`) x86's floating-point control register."""
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *values: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), values)
+
+
+def read_float_mode(builder: ir.IRBuilder) -> ir.Value:
+    """The floating-point control register: FPCR on Arm, and MXCSR on x86."""
+    if ARM:
+        return call_llvm(builder, "aarch64.get.fpcr", INDEX)
+    cell = cgutils.alloca_once_value(builder, INT32(0))
     if X86:
-        signature = ir.FunctionType(ir.VoidType(), [cell.type])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.sse.{action}mxcsr"), [cell]
-        )
+        call_llvm(builder, "x86.sse.stmxcsr", ir.VoidType(), cell)
+    return builder.zext(builder.load(cell), INDEX)
+
+
+def write_float_mode(builder: ir.IRBuilder, mode: ir.Value) -> None:
+    if ARM:
+        call_llvm(builder, "aarch64.set.fpcr", ir.VoidType(), mode)
+    elif X86:
+        cell = cgutils.alloca_once_value(builder, builder.trunc(mode, INT32))
+        call_llvm(builder, "x86.sse.ldmxcsr", ir.VoidType(), cell)
 
 
 @intrinsic
 def flush_denormals(typing: Any) -> Any:
-    """Treat denormals as zero, and give the mode before. Adam's moments decay into them, and x86 crawls."""
+    """Treat denormals as zero, and give the mode before.
+
+    Adam's moments decay into them, and x86 crawls. Arm does not, but must get the same results.
+    """
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        cell = cgutils.alloca_once_value(builder, INT32(0))
-        float_mode(builder, "st", cell)
-        before = builder.load(cell)
-        builder.store(builder.or_(before, INT32(FLUSH_DENORMALS)), cell)
-        float_mode(builder, "ld", cell)
+        before = read_float_mode(builder)
+        write_float_mode(builder, builder.or_(before, INDEX(FLUSH_DENORMALS)))
         return before
 
-    return types.int32(), emit
+    return types.int64(), emit
 
 
 @intrinsic
 def restore_float_mode(typing: Any, mode: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        float_mode(builder, "ld", cgutils.alloca_once_value(builder, args[0]))
-
-    return types.void(types.int32), emit
+    return types.void(types.int64), lambda context, builder, signature, args: write_float_mode(
+        builder, args[0]
+    )

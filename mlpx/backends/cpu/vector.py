@@ -7,8 +7,6 @@ polynomials, so that they stay in vector registers and give the same bits on eve
 
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,26 @@ from numba.core import cgutils
 
 from mlpx.formulas import primitives
 from mlpx.formulas.primitives import where
+
+LN2 = 0.6931471805599453
+# By the number type's bits: a polynomial in u = (3 − x) / (3 + x) for exp(x²) erfc(x), constant term first.
+# Each interpolates it at Chebyshev points from x = 0 to 6, where erf has reached 1.
+# fmt: off
+ERF_TAIL = {
+    32: (
+        0.17900113012923624, 0.3262337003727137, 0.2456060101890615, 0.15011100764625232,
+        0.0716327746111993, 0.0244670534457645, 0.004375410267215556, -0.0010870187215878452,
+        -0.00034006793985527563,
+    ),
+    64: (
+        0.17900115118138993, 0.3262335600430371, 0.2456038017123363, 0.1501159365007687,
+        0.07166583719736085, 0.02439249932174546, 0.0042691363462308155, -0.0007077465492678471,
+        -0.0005970619190324364, -4.525398237800397e-05, 6.405351447564688e-05, 1.2857219959937204e-05,
+        -7.95466440551036e-06, -2.151524466390929e-06, 1.2333179655781086e-06, 4.128487805710001e-07,
+        -4.151662216903216e-07, 1.168917825411234e-07, -1.2290061560481207e-08,
+    ),
+}
+# fmt: on
 
 
 def arithmetic(on_floats: str, on_integers: str, swap: bool = False) -> Callable[["Vector", Any], "Vector"]:
@@ -144,10 +162,10 @@ def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
 def split_exp(x: Vector) -> tuple[Vector, Vector]:
     """(2ⁿ, q) such that eˣ = 2ⁿ (1 + q), saturating just inside the range of normal numbers."""
     info = x.info
-    limit = (info.maxexp - 2) * math.log(2)
+    limit = (info.maxexp - 2) * LN2
     x = where(x < -limit, -limit, where(x > limit, limit, x))
     rounder = 1.5 * 2**info.nmant  # Adding this rounds to a whole number and leaves it in the low bits.
-    rounded = x.fma(1 / math.log(2), rounder)
+    rounded = x.fma(1 / LN2, rounder)
     n = rounded - rounder
     r = n.fma(2.1219444005469057e-4, n.fma(-355 / 512, x))  # x − n ln 2, with ln 2 in two parts.
     series = [1 / math.factorial(k) for k in range(1, 8 if info.bits == 32 else 14)]
@@ -171,38 +189,17 @@ def tanh(x: Vector) -> Vector:
 def log(x: Vector) -> Vector:
     """For a positive, finite x = 2ⁿ m with m near 1: n ln 2 + 2 artanh((m − 1) / (m + 1))."""
     info = x.info
-    n = (x.bits() - x.like(0.5**0.5).bits()) >> info.nmant
+    n = (x.bits() - x.like(math.sqrt(0.5)).bits()) >> info.nmant
     m = x.from_bits(x.bits() - (n << info.nmant))
     s = (m - 1) / (m + 1)
     series = [2 / (2 * k + 1) for k in range(5 if info.bits == 32 else 11)]
     exponent = Vector(x.builder, x.builder.sitofp(n.value, x.value.type))
-    return exponent.fma(math.log(2), s * polynomial(s * s, series))
-
-
-@cache
-def erf_tail(degree: int) -> list[float]:
-    """A polynomial in u = (3 − x) / (3 + x) for exp(x²) erfc(x), up to x = 6, where erf has reached 1.
-
-    It is a Chebyshev interpolant, worked out in exact fractions so that it is the same everywhere.
-    """
-    nodes = [round(1 / 3 + 2 / 3 * math.cos(math.pi * k / degree), 3) for k in range(degree + 1)]
-    points = [3 * (1 - u) / (1 + u) for u in nodes]
-    differences = [Fraction(math.exp(x * x) * math.erfc(x)) for x in points]
-    exact = [(3 - Fraction(x)) / (3 + Fraction(x)) for x in points]
-    for order in range(1, degree + 1):  # Newton's divided differences.
-        for k in range(degree, order - 1, -1):
-            differences[k] = (differences[k] - differences[k - 1]) / (exact[k] - exact[k - order])
-    powers: list[Fraction] = []
-    for difference, node in zip(reversed(differences), reversed(exact), strict=True):
-        powers = [
-            low - node * high for low, high in zip([difference, *powers], [*powers, Fraction()], strict=True)
-        ]
-    return [float(power) for power in powers]
+    return exponent.fma(LN2, s * polynomial(s * s, series))
 
 
 @primitives.erf.register
 def erf(x: Vector) -> Vector:
     size = x.call("fabs")
     size = where(size > 6, 6, size)
-    tail = polynomial((3 - size) / (3 + size), erf_tail(8 if x.info.bits == 32 else 18))
+    tail = polynomial((3 - size) / (3 + size), ERF_TAIL[x.info.bits])
     return (1 - exp(-size * size) * tail).call("copysign", x)
