@@ -1,0 +1,73 @@
+"""The sweep whose tables have the same bytes on every CPU.
+
+python -m tests.portable.sweep OUT            trains it, and exits with 1 unless the digests are as
+recorded python -m tests.portable.sweep OUT --wide     the same with AVX-512's vector width, on any
+processor
+python -m tests.portable.sweep OUT --record   records them, after a change that is meant to alter the
+tables
+"""
+
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mlpx import config, runner
+from mlpx.formulas import caching
+
+HERE = Path(__file__).parent
+RECORDED = HERE / "digests.json"
+
+
+def table(rows=400):
+    """Numbers with a long tail and gaps, dates, and few and many categories, all from whole numbers."""
+    a, b, c, d, e = np.random.default_rng(0).integers(1, 1000, (5, rows))
+    frame = {
+        "plain": a / 7,
+        "skewed": 1000 / b,
+        "gappy": np.where(c % 9 == 0, np.nan, c / 3),
+        "when": pd.Timestamp("2020-01-01") + pd.to_timedelta(d * 29, unit="h"),
+        "colour": np.array(["red", "green", "blue"])[c % 3],
+        "town": [f"town {number}" for number in e % 90],
+        "amount": (a + c + e) / 11,
+        "kind": np.array(["low", "middle", "high"])[(a + d) // 700],
+    }
+    return pd.DataFrame(frame)
+
+
+def train(out):
+    plan = config.plan(["experiment=everything", f"out='{Path(out).as_posix()}'"], HERE / "conf")
+    runner.run(plan, {"memory:data": table()})
+    return plan
+
+
+def digests(out):
+    return {
+        path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(Path(out).glob("*.csv"))
+    }
+
+
+def recorded():
+    return json.loads(RECORDED.read_text())
+
+
+def widen_vectors():
+    """Lay out and emit the kernels as for AVX-512. LLVM splits each vector into those that there are."""
+    assert "mlpx.backends.cpu.simd" not in sys.modules
+    system, processor, features = caching.target()
+    caching.target = lambda: (system, processor, features + ",+avx512f")
+
+
+if __name__ == "__main__":
+    out, *options = sys.argv[1:]
+    if "--wide" in options:
+        widen_vectors()
+    train(out)
+    found = json.dumps(digests(out), indent=2)
+    print(found)
+    if "--record" in options:
+        RECORDED.write_text(found + "\n")
+    sys.exit(digests(out) != recorded())
