@@ -40,9 +40,8 @@ class Change(NamedTuple):
 def changed_numbers(study: Study, fresh: Path) -> list[Change]:
     """The stored numbers, of the trials in a fresh table, that it does not repeat.
 
-    Settings and new columns do not count.
-    The summary follows from the trials, and a table that is damaged vouches for nothing, so neither is
-    compared.
+    Settings and new columns do not count. Nor does the summary, which follows from the trials, or a damaged
+    table, which vouches for nothing.
     """
     if fresh.name == "summary.csv" or fresh.name not in study.contents.digests:
         return []
@@ -61,14 +60,10 @@ def changed_numbers(study: Study, fresh: Path) -> list[Change]:
     new = new.reindex(index=old.index, columns=names).fillna("")
     differs = old != new
     rows = differs.any(axis=1)
+    trials, old, new = old.index.get_level_values("trial")[rows], old[rows], new[rows]
     return [
         Change(trial, f"{fresh.name}: trial {trial}: {_changes(names, was, now)}.")
-        for trial, was, now in zip(
-            old.index.get_level_values("trial")[rows],
-            old[rows].values.tolist(),
-            new[rows].values.tolist(),
-            strict=True,
-        )
+        for trial, was, now in zip(trials, old.values.tolist(), new.values.tolist(), strict=True)
     ]
 
 
