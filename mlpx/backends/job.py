@@ -83,9 +83,13 @@ class Design(NamedTuple):
         """The last is cut short if the updates end within it."""
         return -(-self.updates // max(1, self.batches))
 
+    def batches_in(self, epoch: int) -> int:
+        """How many updates an epoch makes."""
+        return min(self.batches, self.updates - epoch * self.batches)
+
     def rows_in(self, epoch: int) -> int:
         """How many rows an epoch trains on."""
-        return min(self.rows, (self.updates - epoch * self.batches) * self.batch_size)
+        return min(self.rows, self.batches_in(epoch) * self.batch_size)
 
     @property
     def last_batch_size(self) -> int:

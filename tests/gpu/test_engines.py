@@ -104,6 +104,19 @@ def test_a_network_without_hidden_layers_trains_a_row_at_a_time(path):
     check({"model.hidden": (), "train.batch_size": 1, "train.epochs": 1}, dataset=few_rows(train=3))
 
 
+@pytest.mark.parametrize("steps", [1, 5])
+def test_kernels_stop_within_an_epoch_when_the_steps_run_out(path, steps):
+    changes = {"train.epochs": None, "train.steps": steps, "optim.schedule": "cosine"}
+    check(changes, dataset=few_rows(train=11))
+
+
+@pytest.mark.parametrize("steps", [1, 9, 10])
+def test_the_tensor_form_stops_within_an_epoch_when_the_steps_run_out(steps):
+    changes = {"train.epochs": None, "train.steps": steps, "optim": "adam", "optim.schedule": "cosine"}
+    on_card, on_cpu = ([Trial(make_config(changes | {"device": device}), 0)] for device in ("cuda", "cpu"))
+    assert_matches_oracle(train_together(on_card, make_dataset()), on_cpu, make_dataset())
+
+
 def test_layers_and_batches_of_several_tiles_train_as_in_torch():
     changes = {"model.hidden": (130, 67), "train.batch_size": 140, "model.dropout": 0.2, "train.epochs": 1}
     check(changes, dataset=few_rows(inputs=66, classes=18, train=150, val=160))
@@ -187,7 +200,7 @@ def test_shuffles_are_the_cpus(rows):
 
 
 def test_a_network_too_large_for_a_cards_shared_memory_trains_layer_by_layer(monkeypatch):
-    def refuse(self):
+    def refuse(self, batches):
         raise OutOfResources(2, 1, "shared memory")
 
     monkeypatch.setattr(kernels.ResidentEngine, "train_epoch", refuse)

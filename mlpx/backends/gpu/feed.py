@@ -47,7 +47,7 @@ def epochs(feed: Feed, design: Design, first: int, last: int) -> Iterator[int]:
     schedules = torch.from_numpy(design.steps(first, last)).to(feed.schedule).split(design.batches)
     grid, cells = Grid.holding(design.rows), feed.order.numel()
     for epoch, schedule in enumerate(schedules, first):
-        feed.schedule.copy_(schedule)
+        feed.schedule[: len(schedule)].copy_(schedule)
         feed.epoch.fill_(epoch)
         feed.batch.zero_()
         shuffle[triton.cdiv(cells, SHUFFLE_BLOCK),](feed, len(feed.keys), design.rows, *grid, SHUFFLE_BLOCK)

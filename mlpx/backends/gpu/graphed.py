@@ -18,11 +18,9 @@ class GraphedEngine(StackedEngine):
         super().__init__(job, {name: values.cpu().numpy() for name, values in drawn.items()})
         self.feed = make_feed(job)
         self.total = torch.zeros(job.size, dtype=torch.float64, device=self.device)
-        full, rest = divmod(self.design.rows, self.design.batch_size)
         changed = self.memory, self.total, self.feed.batch
-        self.updates = [record(partial(self.update, self.design.batch_size), changed)] * full
-        if rest:
-            self.updates.append(record(partial(self.update, rest), changed))
+        sizes = dict.fromkeys((self.design.batch_size, self.design.last_batch_size))
+        self.replays = {size: record(partial(self.update, size), changed) for size in sizes}
 
     def update(self, size: int) -> None:
         """Step on the feed's next `size` rows. No number here may be read by the host."""
@@ -36,8 +34,9 @@ class GraphedEngine(StackedEngine):
 
     def train_epoch(self, epoch: int) -> Tensor:
         self.total.zero_()
+        rows, size = self.design.rows_in(epoch), self.design.batch_size
         for _ in epochs(self.feed, self.design, epoch, epoch + 1):
-            for update in self.updates:
+            for first in range(0, rows, size):
                 self.job.check_abandoned()
-                update()
+                self.replays[min(size, rows - first)]()
         return self.total.clone()

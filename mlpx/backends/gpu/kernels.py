@@ -53,8 +53,8 @@ class KernelEngine(ABC):
             self.named[name][:, 0] = values
 
     @abstractmethod
-    def train_epoch(self) -> None:
-        """Train on the feed's epoch, adding its losses to `sums`."""
+    def train_epoch(self, batches: int) -> None:
+        """Train on so many batches of the feed's epoch, adding their losses to `sums`."""
 
     @abstractmethod
     def tally(self, part: Data, outputs: Tensor) -> None:
@@ -75,9 +75,9 @@ class KernelEngine(ABC):
 
     def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
         queued = []
-        for _ in epochs(self.feed, self.design, first, last):
+        for epoch in epochs(self.feed, self.design, first, last):
             self.sums.loss.zero_()
-            self.train_epoch()
+            self.train_epoch(self.design.batches_in(epoch))
             queued.append((self.sums.loss.clone(), *self.score("val")[:2]))
         training, held, hits = (torch.stack(each).cpu().numpy() for each in zip(*queued, strict=True))
         return training, Tally(held, hits)
@@ -114,9 +114,9 @@ class ResidentEngine(KernelEngine):
         # Told no limit, ptxas may answer a shortage of registers by using only 32.
         self.options = {"num_warps": layout.warps, "num_stages": 1, "maxnreg": 255}
 
-    def train_epoch(self) -> None:
+    def train_epoch(self, batches: int) -> None:
         tensors = self.memory, self.settings, self.feed, self.parts["train"], self.sums
-        sizes = self.job.size, self.design.rows, self.design.batch_size
+        sizes = self.job.size, self.design.rows, self.design.batch_size, batches
         resident.train_epoch[self.grid](self.net, *tensors, *sizes, **self.options)
 
     def tally(self, part: Data, outputs: Tensor) -> None:
@@ -177,8 +177,8 @@ class LayeredEngine(KernelEngine):
             self.descend(layer)
         self.feed.batch.add_(1)
 
-    def train_epoch(self) -> None:
-        for _ in range(self.design.batches):
+    def train_epoch(self, batches: int) -> None:
+        for _ in range(batches):
             self.job.check_abandoned()
             self.replay()
 

@@ -105,17 +105,17 @@ def backward(
     return new_weights, new_biases
 
 
-@triton.jit(do_not_specialize=["trials", "count", "size"])
+@triton.jit(do_not_specialize=["trials", "count", "size", "batches"])
 def train_epoch(
     net: Block, memory: Block, settings: Block, feed: Block, part: Block, sums: Block,
-    trials: Block, count: Block, size: Block,
+    trials: Block, count: Block, size: Block, batches: Block,
 ) -> None:  # fmt: skip
-    """Train on the part's `count` rows in batches of `size`."""
+    """Train on the first `batches` batches of `size`, among the part's `count` rows."""
     trial, lines = own_trial(net, trials), down(net, net.height)
     weights, biases = load_network(net, memory, trial)
     smoothing = tl.load(settings.smoothing + trial)
     total = (0 * (lines + trial)).to(tl.float64)
-    for batch in range(tl.cdiv(count, size)):
+    for batch in range(batches):
         filled = tl.minimum(size, count - batch * size)
         rows = pick(feed, trial, lines + batch * size, count, True)
         masks = ()
