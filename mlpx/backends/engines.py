@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from threading import RLock
 
 import numpy as np
 
@@ -15,16 +16,16 @@ from mlpx.backends.results import Arrays, Group, Results, Stopped, Watch
 from mlpx.data.dataset import Dataset, Rows
 from mlpx.spec.trial import Config, Trial
 
+# A group on a card is sized to have it alone, and a user's module draws from torch's global generator.
+ONE_AT_A_TIME = RLock()
+
 
 def make_engine(job: Job) -> Engine:
+    """The engine for a job on a CPU, or for a user's own module anywhere."""
     if job.design.factory is not None:
         from mlpx.backends.unfused import UnfusedEngine
 
         return UnfusedEngine(job)
-    if job.design.device == "cuda":
-        from mlpx.backends.gpu import engine
-
-        return engine.make_engine(job)
     if is_independent(job.design):
         from mlpx.backends.cpu.engine import CompiledEngine
 
@@ -65,17 +66,27 @@ def prepare(configs: Iterable[Config], announce: Callable[[str], None]) -> None:
 
 def train(group: Group, dataset: Dataset, watch: Watch | None = None) -> Results:
     """Train a group's trials side by side. Groups may train on several threads at once."""
-    first = group.trials[0]
-    if first.config.device == "cuda" and first.config.model.factory is None:
-        from mlpx.backends.gpu.engine import warm_up
+    config, watch = group.trials[0].config, watch or Watch()
+    if config.model.factory is not None:
+        with ONE_AT_A_TIME:
+            return train_with(make_engine, group, dataset, watch)
+    if config.device == "cuda":
+        from mlpx.backends.gpu.engine import choose
 
-        warm_up(first, dataset)  # Not in `prepare`: it takes the data's shape, and the card's own process.
+        with ONE_AT_A_TIME:
+            # Not in `prepare`: it takes the data's shape, and the card's own process.
+            make, warning = choose(config, dataset)
+            return replace(train_with(make, group, dataset, watch), warning=warning)
+    return train_with(make_engine, group, dataset, watch)
+
+
+def train_with(make: Callable[[Job], Engine], group: Group, dataset: Dataset, watch: Watch) -> Results:
     began = time.time()
-    job, watch = Job(group.trials, dataset, group.threads), watch or Watch()
+    job = Job(group.trials, dataset, group.threads)
     try:
         # An overflow is a result, which the status reports.
         with np.errstate(all="ignore"), borrowing_torch(job), training.abandoning(job, watch.stop):
-            return training.train(make_engine(job), job, dataset, watch, began)
+            return training.train(make(job), job, dataset, watch, began)
     except (Stopped, OSError):
         raise
     except Exception as error:

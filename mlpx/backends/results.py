@@ -32,6 +32,7 @@ class Results:
     layers: (T, 1 + E, L) by column name, from epoch 0; empty without `train.diagnostics`.
     weights: (T, ...) by the names in the network's `state_dict`.
     began, ended: `time.time()` at the first weight drawn and the last score computed.
+    warning: what the user must be told about how the group was trained.
     """
 
     status: tuple[str, ...]
@@ -44,6 +45,7 @@ class Results:
     error: str | None = None
     began: float = 0.0
     ended: float = 0.0
+    warning: str | None = None
 
 
 class Checkpoint(Protocol):

@@ -109,7 +109,9 @@ def resume(engine: Engine, watch: Watch) -> Progress | None:
     parts: dict[str, Arrays] = {part: {} for part in (*Progress._fields, "engine")}
     for key, array in state.items():
         part, name = key.split("/", 1)
-        parts[part][name] = array.copy()
+        parts[part][name] = array if part == "engine" else array.copy()
+    if not engine.state().keys() <= parts["engine"].keys():  # Saved by a kernel that now fails its check.
+        return None
     engine.set_state(parts.pop("engine"))
     return Progress(**parts)
 

@@ -1,9 +1,10 @@
 """Hand jobs to an executor, with their datasets and a progress bar."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from mlpx import backends
@@ -31,6 +32,7 @@ class Trainer:
     screen: Screen
     node_cores: int | None = None
     card: Callable[[], Card] = find_card
+    _warned: set[str] = field(default_factory=set, init=False, compare=False)
 
     def train(
         self,
@@ -54,9 +56,24 @@ class Trainer:
             watch = Watch(progress=advance)
             tasks = self._tasks(jobs, (replace(watch, checkpoint=one) for one in checkpoints))
             try:
-                _await(receiver.submit(_receive_all, self.executor(tasks, watch.stop), receive))
+                _await(receiver.submit(self._receive_all, self.executor(tasks, watch.stop), receive))
             finally:
                 watch.stop.set()
+
+    def _receive_all(self, finished: Finished, receive: Callable[[Job, Results], object]) -> None:
+        with closing(finished):
+            for job, results in finished:
+                receive(job, results)
+                if results.warning is not None and results.warning not in self._warned:
+                    self._warn(results.warning)
+                del results  # Or its weights would stay while the next group trains.
+
+    def _warn(self, text: str) -> None:
+        """A caller who asked for quiet still gets a Python warning."""
+        self._warned.add(text)
+        if self.screen.console is None:
+            warnings.warn(text, RuntimeWarning, stacklevel=1)
+        self.screen.say(text, "yellow")
 
     def _tasks(self, jobs: Sequence[Job], watches: Iterator[Watch]) -> Iterator[Task]:
         """A dataset lives only while its own jobs do, so memory does not grow with the folds."""
@@ -73,9 +90,3 @@ def _await(work: Future[None]) -> None:
     while not work.done():
         wait([work], WAKE_SECONDS)
     work.result()
-
-
-def _receive_all(finished: Finished, receive: Callable[[Job, Results], object]) -> None:
-    with closing(finished):
-        for job, results in finished:
-            receive(job, results)

@@ -1,5 +1,6 @@
 """Compile for an H100 without one: the engines' own launches, through Triton's own argument handling."""
 
+import re
 from types import SimpleNamespace
 from unittest import mock
 
@@ -32,8 +33,14 @@ def compile_for_h100(widths, changes):
         mock.patch.object(triton.JITFunction, "run", compile_only),
         mock.patch("triton.runtime.jit.driver", SimpleNamespace(active=H100)),
     ):
-        engine.make_engine(Job([Trial(config, 0)], dataset)).run(0, 1, None)
+        job = Job([Trial(config, 0)], dataset)
+        engine.candidates(job.design)[0](job).run(0, 1, None)
     return list(kernels.values())
+
+
+def stores_straight_after_a_load(kernel):
+    """Whether any store follows a load with no barrier between them."""
+    return "tt.load tt.store" in " ".join(re.findall(r"tt\.load|tt\.store|\.barrier", kernel.asm["ttgir"]))
 
 
 if __name__ == "__main__":
@@ -47,4 +54,4 @@ if __name__ == "__main__":
         for kernel in compile_for_h100(
             widths, own | {"optim": "adamw", "model.dropout": 0.1, "train.loss": loss}
         ):
-            print(kernel.name, kernel.metadata.shared)
+            print(kernel.name, kernel.metadata.shared, stores_straight_after_a_load(kernel))

@@ -3,13 +3,14 @@
 import os
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 import torch
 
 from mlpx.backends.job import Job
 
 if find_spec("triton") is None:
-    collect_ignore = ["test_engines.py", "test_compiling.py"]
+    collect_ignore = ["test_engines.py", "test_check.py", "test_compiling.py"]
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads it when first imported.
 
@@ -28,3 +29,17 @@ def card_or_interpreter(monkeypatch):
     interpreter._patch_lang(triton.language.sum.fn)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", call)
     monkeypatch.setattr(Job, "device", "cpu")
+
+
+@pytest.fixture
+def tf32(card_or_interpreter, monkeypatch):
+    """Products as on a card: the interpreter too keeps only 10 bits of each factor."""
+    if torch.cuda.is_available():
+        return
+    from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+
+    def dot(self, a, b, total, *options):
+        a, b = ((factor.data.view(np.int32) & -(1 << 13)).view(np.float32) for factor in (a, b))
+        return TensorHandle(a @ b + total.data, total.dtype.scalar)
+
+    monkeypatch.setattr(InterpreterBuilder, "create_dot", dot)

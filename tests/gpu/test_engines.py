@@ -9,7 +9,7 @@ from mlpx.backends import engines
 from mlpx.backends.gpu import engine, kernels, layout
 from mlpx.backends.gpu.feed import epochs, make_feed
 from mlpx.backends.initial import initial_weights
-from mlpx.backends.job import Job
+from mlpx.backends.job import Design, Job
 from mlpx.backends.results import Stopped, Watch
 from mlpx.formulas import streams
 from mlpx.formulas.activations import ACTIVATIONS
@@ -23,6 +23,9 @@ pytestmark = pytest.mark.usefixtures("card_or_interpreter")
 ON_CARD = torch.cuda.is_available()
 # The interpreter multiplies in float32, whose 6e-8 grows over a few updates. TF32 keeps 10 bits: 1e-3.
 TOLERANCE = 1e-2 if ON_CARD else 2e-5
+# Of the change in a layer's weights. Halving the rate makes it 0.5.
+# Adam's first update follows the gradient's sign, which TF32 turns over for about one weight in 2,000.
+TF32_CHANGE_TOLERANCE = {"sgd": 0.02, "adam": 0.1, "adamw": 0.1}
 KERNELS = {
     "device": "cuda",
     "train.dtype": "float32",
@@ -30,12 +33,17 @@ KERNELS = {
     "train.epochs": 2,
     "train.batch_size": 4,
 }
-WARM_UP = engine.warm_up
+CHOOSE = engine.choose
 
 
 @pytest.fixture(autouse=True)
-def no_warm_up(monkeypatch):
-    monkeypatch.setattr(engine, "warm_up", lambda trial, dataset: None)
+def unguarded(monkeypatch):
+    """Take the fastest engine unchecked, so that a wrong kernel cannot hide behind the tensor form."""
+
+    def fastest(config, dataset):
+        return engine.Choice(engine.candidates(Design.of(config, dataset.shape))[0])
+
+    monkeypatch.setattr(engine, "choose", fastest)
 
 
 @pytest.fixture(params=["lanes", "resident", "layered"])
@@ -57,6 +65,15 @@ def assert_close(found, expected):
         np.testing.assert_allclose(found[name], values, rtol=TOLERANCE, atol=TOLERANCE, err_msg=name)
 
 
+def change_errors(found, expected, trial, dataset):
+    """Each parameter's error, as a share of how far training should have moved it."""
+    start = initial_weights(Job([trial], dataset))
+    return [
+        np.linalg.norm(found[name] - values) / (np.linalg.norm(values - start[name][0]) or 1)
+        for name, values in expected.items()
+    ]
+
+
 def check(*changes, dataset=None):
     """One trial for each of `changes`, in one group: weights and history as in torch, scores as on a CPU."""
     dataset = dataset or few_rows()
@@ -71,6 +88,8 @@ def check(*changes, dataset=None):
         assert results.weights.keys() == weights.keys()
         found = {name: values[index] for name, values in (results.weights | results.history).items()}
         assert_close(found, weights | history)
+        allowed = TF32_CHANGE_TOLERANCE[trial.config.optim.name] if ON_CARD else 1e-3
+        assert max(change_errors(found, weights, trial, dataset)) < allowed
     scores = train_together(exact, dataset).scores
     # On a card, rounding may change a close answer, and with it an accuracy.
     assert_close(results.scores, {name: scores[name] for name in scores if not ON_CARD or "loss" in name})
@@ -120,6 +139,29 @@ def test_the_tensor_form_stops_within_an_epoch_when_the_steps_run_out(steps):
 def test_layers_and_batches_of_several_tiles_train_as_in_torch():
     changes = {"model.hidden": (130, 67), "train.batch_size": 140, "model.dropout": 0.2, "train.epochs": 1}
     check(changes, dataset=few_rows(inputs=66, classes=18, train=150, val=160))
+
+
+@pytest.mark.parametrize("width", [64, 128])
+@pytest.mark.parametrize("family", [kernels.ResidentEngine, kernels.LayeredEngine])
+@pytest.mark.parametrize("optim", ["sgd", "adamw"])
+def test_wide_kernels_change_the_weights_as_torch_does_and_half_the_rate_would_show(
+    tf32, monkeypatch, width, family, optim
+):
+    """These are wide enough for `wgmma`, the H100's own instruction for products."""
+    if family is kernels.LayeredEngine:
+        monkeypatch.setattr(layout, "RESIDENT_WEIGHTS", 0)
+    rate, dataset = {"sgd": 0.05, "adamw": 0.001}[optim], few_rows(inputs=16, classes=5, train=100)
+    wide = KERNELS | {"model.hidden": (width, width), "train.batch_size": 32 if width > 64 else 64}
+    wide |= {"optim": optim, "train.epochs": 1}
+    trials = [Trial(make_config(wide | {"optim.lr": lr}), 0) for lr in (rate, rate / 2)]
+    assert engine.choose(trials[0].config, dataset).make.func is family
+    exact = Trial(make_config(wide | {"optim.lr": rate, "train.dtype": "float64", "device": "cpu"}), 0)
+    weights, expected = train_together(trials, dataset).weights, train_plainly(exact, dataset)[0]
+    right, halved = (
+        change_errors({name: array[index] for name, array in weights.items()}, expected, exact, dataset)
+        for index in (0, 1)
+    )
+    assert max(right) < TF32_CHANGE_TOLERANCE[optim] < min(halved)
 
 
 def test_more_trials_than_lanes_each_train_as_alone():
@@ -186,7 +228,7 @@ def test_initial_weights_are_the_cpus(init):
     job = Job(
         [Trial(make_config(KERNELS | {"model.init": init}), seed) for seed in (2**63 - 1, 0)], few_rows()
     )
-    for name, values in engine.make_engine(job).weights().items():
+    for name, values in engine.candidates(job.design)[0](job).weights().items():
         np.testing.assert_allclose(values, initial_weights(job)[name], rtol=2e-7)  # One float32 rounding.
 
 
@@ -204,9 +246,11 @@ def test_a_network_too_large_for_a_cards_shared_memory_trains_layer_by_layer(mon
         raise OutOfResources(2, 1, "shared memory")
 
     monkeypatch.setattr(kernels.ResidentEngine, "train_epoch", refuse)
-    for name, value in {"warm_up": WARM_UP, "WARM": set(), "TOO_LARGE": set()}.items():
+    for name, value in {"choose": CHOOSE, "CHOSEN": {}}.items():
         monkeypatch.setattr(engine, name, value)
     check({"model.hidden": (), "train.epochs": 1})
+    ((make, warning),) = engine.CHOSEN.values()
+    assert (make.func, warning) == (kernels.LayeredEngine, None)
 
 
 @pytest.mark.parametrize(("patience", "calls"), [(None, 1), (5, 2)])

@@ -110,6 +110,16 @@ def read(matrix: Block, rows: Block, columns: Block, width: tl.constexpr) -> Blo
 
 
 @triton.jit
+def finish_reading() -> None:
+    """Wait for all of a program's threads, before it stores over numbers that it loaded.
+
+    Triton may give one number to several warps, as it does a bias. Without this, a slow warp could load
+    what a quick one has already updated.
+    """
+    tl.debug_barrier()
+
+
+@triton.jit
 def pick(feed: Block, trial: Block, places: Block, count: Block, training: tl.constexpr) -> Block:
     """The rows at some places in a trial's order. The last of the `count` rows stands in past the end."""
     rows = tl.minimum(places, count - 1)
@@ -168,8 +178,9 @@ def right_answers(net: Block, y: Block, part: Block, rows: Block, live: Block) -
 def add_up(net: Block, totals: Block, trial: Block, values: Block, width: tl.constexpr) -> None:
     """Add a block's rows to a trial's totals. No other program has this trial, so the order is fixed."""
     columns = across(net, values.shape[1])
-    sums = tl.sum(values, axis=0, keep_dims=True).to(tl.float64)
-    tl.store(totals + trial * width + columns, read(totals, trial, columns, width) + sums, columns < width)
+    sums = read(totals, trial, columns, width) + tl.sum(values, axis=0, keep_dims=True).to(tl.float64)
+    finish_reading()
+    tl.store(totals + trial * width + columns, sums, columns < width)
 
 
 @triton.jit
@@ -207,5 +218,6 @@ def put(
     net: Block, memory: Block, trial: Block, rows: Block, columns: Block, shape: Block, state: Block
 ) -> None:
     cells, real = locate(memory, trial, rows, columns, shape)
+    finish_reading()
     for number in tl.static_range(1 + net.moments):
         tl.store(cells + shape[0] * shape[1] * number, state[number], mask=real)

@@ -1,47 +1,60 @@
-"""Choose a card's engine for a job, and compile it before the clock starts."""
+"""Choose a card's engine for a design: the fastest that agrees with the tensor form."""
 
-from dataclasses import replace
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from triton.runtime.errors import OutOfResources
 
+from mlpx.backends.gpu.check import Maker, difference, make_probe, tensor_form, try_out
 from mlpx.backends.gpu.graphed import GraphedEngine
 from mlpx.backends.gpu.kernels import LayeredEngine, ResidentEngine
 from mlpx.backends.gpu.layout import has_kernels, layered_layout, resident_layout
-from mlpx.backends.interface import Engine
 from mlpx.backends.job import Design, Job
-from mlpx.data.dataset import Dataset, Rows
-from mlpx.spec.trial import Trial
-
-WARM: set[tuple[Design, bool]] = set()
-TOO_LARGE: set[Design] = set()  # For the resident kernels, in this card's shared memory.
+from mlpx.data.dataset import Dataset
+from mlpx.spec.trial import Config
 
 
-def essence(design: Design) -> Design:
-    """A design less what no kernel is compiled for."""
-    return design._replace(rows=0, updates=0)
+class Choice(NamedTuple):
+    """How to make a design's engine, and what the user must be told if a faster one was wrong."""
+
+    make: Maker
+    warning: str | None = None
 
 
-def make_engine(job: Job) -> Engine:
-    if not has_kernels(job.design):
-        return GraphedEngine(job)
-    layout = resident_layout(job.design)
-    if layout is None or essence(job.design) in TOO_LARGE:
-        return LayeredEngine(job, layered_layout(job.design))
-    return ResidentEngine(job, layout)
+CHOSEN: dict[tuple[Design, bool], Choice] = {}
+
+
+def choose(config: Config, dataset: Dataset) -> Choice:
+    """Check a design once in a process, which also compiles and loads all that it launches."""
+    design = Design.of(config, dataset.shape)
+    key = design._replace(rows=0, updates=0), bool(dataset.classes)  # No kernel is compiled for those two.
+    if key not in CHOSEN:
+        CHOSEN[key] = choose_by_trying(make_probe(config, dataset))
+    return CHOSEN[key]
+
+
+def candidates(design: Design) -> list[Maker]:
+    """The engines that could train a design, fastest first."""
+    if not has_kernels(design):
+        return [GraphedEngine]
+    layered, layout = partial(LayeredEngine, layout=layered_layout(design)), resident_layout(design)
+    return [*([partial(ResidentEngine, layout=layout)] if layout else []), layered, GraphedEngine]
 
 
 @np.errstate(all="ignore")
-def warm_up(trial: Trial, dataset: Dataset) -> None:
-    """Compile and load all that a trial's design launches, by training it on a single batch."""
-    design = essence(Design.of(trial.config, dataset.shape))
-    if (design, bool(dataset.classes)) in WARM:
-        return
-    batch = Rows(*(array[: design.batch_size] for array in dataset.parts["train"]))
-    job = Job([trial] * 2, replace(dataset, parts=dict.fromkeys(dataset.parts, batch)))
-    try:
-        make_engine(job).run(0, 1, np.ones(job.size, bool))
-    except OutOfResources:
-        TOO_LARGE.add(design)
-        make_engine(job).run(0, 1, np.ones(job.size, bool))
-    WARM.add((design, bool(dataset.classes)))
+def choose_by_trying(probe: Job) -> Choice:
+    expected = try_out(tensor_form, probe)
+    for make in candidates(probe.design):
+        with suppress(OutOfResources):  # Too large for this card's shared memory.
+            if (fault := difference(try_out(make, probe), expected)) is None:
+                return Choice(make)
+            warning = (
+                f"On this card, a kernel for model.hidden={list(probe.config.model.hidden)} failed its check "
+                f"against the tensor form: {fault}. Those trials train in the tensor form, which is slower."
+            )
+            # The graph is fed by the shuffling kernel, so it may share the fault.
+            sound = difference(try_out(GraphedEngine, probe), expected) is None
+            return Choice(GraphedEngine if sound else tensor_form, warning)
+    return Choice(tensor_form)

@@ -14,6 +14,7 @@ from mlpx.backends.gpu.blocks import (
     down,
     drop,
     fetch,
+    finish_reading,
     loss,
     pick,
     put,
@@ -89,6 +90,7 @@ def judge(
         if training:
             losses, error = loss(net, value, part, rows, lines < filled, tl.load(settings.smoothing + trial))
             delta = error * (1.0 / filled) * read(slopes, own, units, outputs)
+            finish_reading()
             tl.store(slopes + own * outputs + units, delta, mask=(lines < size) & (units < outputs))
         else:
             losses = loss(net, value, part, rows, lines < filled, 0.0)[0]
@@ -115,6 +117,7 @@ def backward(
         weight = fetch(memory[0], trial, down(net, STRIDE) + first, units, (outputs, inputs))[0]
         error = tl.dot(delta, weight, error, input_precision="tf32")
     below = error * read(slopes, own, units, inputs)
+    finish_reading()
     tl.store(slopes + own * inputs + units, below, mask=(lines < size) & (units < inputs))
 
 
