@@ -4,7 +4,7 @@ It runs on torch tensors (and on NumPy arrays) whose first axis is the trial: T 
 batch, I inputs, O outputs. The compiled kernels do the same sums in the same words.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from mlpx.backends.job import Design, weight_name
@@ -30,9 +30,8 @@ class Trace(NamedTuple):
 
 def forward(
     design: Design, weights: Mapping[str, Array], x: Array, masks: Sequence[Array] = ()
-) -> list[Trace]:
+) -> Iterator[Trace]:
     """y = f(z) with z = x Wᵀ + b, layer after layer."""
-    traces = []
     for layer, activation in enumerate(design.activations):
         z = x @ weights[weight_name(layer)].mT
         if design.bias:
@@ -42,9 +41,8 @@ def forward(
             slope = tutorial_slope(y)
         if layer < len(masks):
             y, slope = y * masks[layer], slope * masks[layer]
-        traces.append(Trace(x, y, slope))
+        yield Trace(x, y, slope)
         x = y
-    return traces
 
 
 def loss(design: Design, y: Array, batch: Batch) -> tuple[Array, Array]:
@@ -75,7 +73,7 @@ def backward(
 
 def gradients(design: Design, weights: Mapping[str, Array], batch: Batch) -> tuple[Array, dict[str, Array]]:
     """Each row's loss (T, B), and the gradients of the batch's."""
-    traces = forward(design, weights, batch.x, batch.masks)
+    traces = list(forward(design, weights, batch.x, batch.masks))
     losses, error = loss(design, traces[-1].y, batch)
     return losses, backward(design, weights, traces, error * batch_scale(design, error.shape[1]))
 

@@ -7,6 +7,7 @@ from mlpx.data.dataset import Shape
 
 SCORED_ROWS = 512  # Rows that a card's kernels score at a time, if a batch is not more.
 SPAN_SECONDS = 0.2  # How long a compiled call may keep the progress bar waiting.
+SPAN_NUMBERS = 2**22  # The most that such a call may hold in schedules and tallies.
 CARD_CORES, CARD_UPDATE_SECONDS = 200, 1e-5  # The cores that a card is worth, and its least delay.
 
 
@@ -18,7 +19,11 @@ def seconds(design: Design) -> float:
 
 
 def trial_bytes(design: Design, shape: Shape) -> int:
-    """Weights, moments and copies of them, history, kept outputs, and on torch a batch's activations."""
+    """Weights, moments and copies of them, history, kept outputs, and on torch a batch's activations.
+
+    Groups are cut by this figure, and on torch a trial's bits depend on its group, so it must not change.
+    `memory` has the figures that limits are held to.
+    """
     units = sum(design.widths)
     numbers = 8 * design.parameters + 4 * (shape.train + shape.val + shape.test) + 8 * design.epochs
     if design.diagnostics:
@@ -43,4 +48,5 @@ def span(job: Job) -> int:
     whole = seconds(design) * job.size
     if design.device == "cuda":
         whole = max(whole / CARD_CORES, design.epochs * design.batches * CARD_UPDATE_SECONDS)
-    return max(1, int(SPAN_SECONDS / whole * design.epochs))
+    numbers = 3 * design.batches + job.size * (2 + job.classes)
+    return max(1, min(int(SPAN_SECONDS / whole * design.epochs), SPAN_NUMBERS // numbers))

@@ -1,22 +1,22 @@
 """Which trials train together. Groups depend on the trials and the machine, never on progress."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
+from mlpx.backends import limits, memory
 from mlpx.backends.estimates import seconds, trial_bytes
 from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.job import Design, is_independent
 from mlpx.backends.results import Group
 from mlpx.data.dataset import Shape
-from mlpx.errors import InputError
 from mlpx.spec.trial import Config, Trial
 
-MOST_PARAMETERS = 200_000_000
 GROUP_BYTES = 256 * 2**20
 CARD_PARTS = 8  # A group may fill one part in so many of a card's memory, and about as much of the host's.
 CARD_TRIALS = 2**15  # A kernel's grid is under 2¹⁶ high.
 GROUP_SECONDS = 2.0  # A group is also the unit of saved progress.
 TEAM_FLOPS = 4e6  # The least work in a batch that repays another thread's waiting.
+TEAM_BYTES = 2**30  # The most that a team's threads may work in.
 TORCH_THREAD_FLOPS = 5e6  # With less in an update, torch groups side by side only queue for Python's lock.
 TORCH_CACHED_WEIGHTS = 300_000  # A torch group is quickest while its weights stay in the cache.
 
@@ -26,10 +26,11 @@ def form_groups(
 ) -> list[Group]:
     """Group settled trials that share a dataset of this shape. `card` describes the GPU, if one is needed."""
     alike = by_design(trials, shape)
+    limits.check_history(planned(alike, shape))
     total = sum(seconds(design) * len(batch) for design, batch in alike.items())
     groups = []
     for design, batch in alike.items():
-        refuse_if_unusable(design, batch[0].config)
+        limits.check_memory(design, batch[0].config, shape)
         batch.sort(key=lambda trial: trial.seed)  # Neighbours with one seed share their shuffles.
         room = card().memory // CARD_PARTS if design.device == "cuda" else GROUP_BYTES
         groups += divide(design, batch, shape, workers, total, room)
@@ -47,16 +48,14 @@ def by_design(trials: Sequence[Trial], shape: Shape) -> dict[Design, list[Trial]
     return alike
 
 
-def refuse_if_unusable(design: Design, config: Config) -> None:
-    if design.parameters > MOST_PARAMETERS:
-        raise InputError(
-            f"model.hidden={list(config.model.hidden)} has {design.parameters:,} weights on this data. "
-            f"The limit is {MOST_PARAMETERS:,}."
-        )
-    if design.factory is not None:
-        from mlpx.backends.networks import try_factory
-
-        try_factory(config, design.widths[0], design.widths[-1])
+def planned(alike: dict[Design, list[Trial]], shape: Shape) -> Iterator[tuple[Config, Design, int]]:
+    """Each configuration's number of trials. Where rows are held out, these are one split's of several."""
+    for design, batch in alike.items():
+        configs = {id(trial.config): trial.config for trial in batch}
+        for key, count in Counter(id(trial.config) for trial in batch).items():
+            data = configs[key].data
+            splits = (data.folds or data.val_folds or 1) * (data.repeats or 1)
+            yield configs[key], design, count * splits if shape.val or shape.test else count
 
 
 def divide(
@@ -67,7 +66,8 @@ def divide(
     `total` is the seconds that all the designs take, and `room` the bytes that a group may fill.
     """
     if design.factory is not None:  # These draw from torch's global generator, so they run one at a time.
-        return [Group((trial,), workers) for trial in trials]
+        size = limits.check_factory(design, trials[0].config)
+        return [Group((trial,), workers, size) for trial in trials]
     count, threads = -(-len(trials) * trial_bytes(design, shape) // room), workers
     flops = design.update_flops
     if design.device == "cuda":  # With every core taken, one group runs at a time.
@@ -76,10 +76,14 @@ def divide(
         own = seconds(design) * len(trials)
         cores = max(1, round(workers * own / total))  # This design's share of them.
         count = -(-max(count, int(own / GROUP_SECONDS)) // cores) * cores
-        threads = max(1, min(cores // len(trials), int(flops / TEAM_FLOPS), design.batch_size // 16))
+        useful = min(
+            int(flops / TEAM_FLOPS), design.batch_size // 16, TEAM_BYTES // memory.thread_bytes(design)
+        )
+        threads = max(1, min(cores // len(trials), useful))
     elif len(trials) >= workers and flops * len(trials) / workers >= TORCH_THREAD_FLOPS * workers:
         count = max(count, len(trials) * design.parameters // TORCH_CACHED_WEIGHTS)
         count, threads = -(-count // workers) * workers, 1
     count = min(count, len(trials))
     cuts = [len(trials) * number // count for number in range(count + 1)]
-    return [Group(tuple(trials[cuts[n] : cuts[n + 1]]), threads) for n in range(count)]
+    size = memory.group_bytes(design, shape, -(-len(trials) // count), threads)
+    return [Group(tuple(trials[cuts[n] : cuts[n + 1]]), threads, size) for n in range(count)]

@@ -1,6 +1,6 @@
 """A group's settings as the numbers that engines need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from threading import Lock
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from mlpx.formulas.optimisers import Update, bias_corrections, choose_update
 from mlpx.formulas.schedules import SCHEDULES
 from mlpx.spec.trial import Config, Trial
 
+STEPS_AT_ONCE = 2**16  # Working out a schedule takes several times the memory of the result.
 INPUTS: WeakKeyDictionary[Dataset, dict[str, Arrays]] = WeakKeyDictionary()
 CONVERTING = Lock()
 
@@ -104,11 +105,25 @@ class Design(NamedTuple):
         """Multiplies and adds in one trial's update."""
         return 6 * self.parameters * self.batch_size
 
-    def steps(self, first: int, last: int) -> np.ndarray:
+    def steps(self, first: int, last: int, dtype: str = "float64") -> np.ndarray:
         """For each update of epochs first to last − 1: the factor on the rate, and Adam's two corrections."""
-        done = np.arange(first * self.batches, min(last * self.batches, self.updates), dtype=np.float64)
+        updates = range(self.updates)[first * self.batches : last * self.batches]
+        steps = np.empty((len(updates), 3), dtype)
+        for start in range(0, len(updates), STEPS_AT_ONCE):
+            steps[start : start + STEPS_AT_ONCE] = self.steps_of(updates[start : start + STEPS_AT_ONCE])
+        return steps
+
+    def steps_of(self, updates: range) -> np.ndarray:
+        """The rows of `steps` for these updates, counted from 0."""
+        done = np.arange(updates.start, updates.stop, dtype=np.float64)
         factor = SCHEDULES[self.schedule](done / self.updates)
         return np.stack([factor, *bias_corrections(done + 1, self.beta2)], axis=1)
+
+    def each_step(self, epoch: int) -> Iterator[list[float]]:
+        """An epoch's rows of `steps`, without holding them all."""
+        updates = range(self.updates)[epoch * self.batches : (epoch + 1) * self.batches]
+        for start in range(0, len(updates), STEPS_AT_ONCE):
+            yield from self.steps_of(updates[start : start + STEPS_AT_ONCE]).tolist()
 
 
 def is_independent(config: Config | Design) -> bool:

@@ -17,6 +17,7 @@ from mlpx.formulas.losses import one_hot
 
 # Rows are gathered and scored about this many numbers at a time.
 BLOCK_NUMBERS = {"cpu": 2**21, "cuda": 2**26}
+BATCHES_AT_ONCE = 2**14  # Each is several tensors, which outweigh the numbers in a small one.
 # A smaller update gains nothing from torch's threads, and on a busy machine they stall it badly.
 SHARED_FLOPS = 2e7
 
@@ -79,16 +80,22 @@ class TensorLoop(ABC):
         design, size = self.design, self.design.batch_size
         keys, owners = np.unique(self.job.order_keys, return_inverse=True)
         order = self.tensor(streams.epoch_orders(keys, epoch, design.rows)[owners, : design.rows_in(epoch)])
-        schedules = iter(design.steps(epoch, epoch + 1).tolist())
+        schedules = design.each_step(epoch)
         total = torch.zeros(self.job.size, dtype=torch.float64, device=self.device)
         for block in order.split(self.block_rows(design.widths[0] + design.widths[-1], size), dim=1):
-            columns = block, *self.batch("train", block, self.smoothing)[:3]
-            losses = []
+            total += self.train_block(block, epoch, schedules).sum(dim=1, dtype=torch.float64)
+        return total
+
+    def train_block(self, block: Tensor, epoch: int, schedules: Iterator[list[float]]) -> Tensor:
+        """Make an update for each batch among the rows (T, N), and give the rows' losses."""
+        size, losses = self.design.batch_size, []
+        for stretch in block.split(size * BATCHES_AT_ONCE, dim=1):
+            columns, own = (stretch, *self.batch("train", stretch, self.smoothing)[:3]), []
             for rows, *batch in zip(*(array.split(size, dim=1) for array in columns), strict=True):
                 self.job.check_abandoned()
-                losses.append(self.step(Batch(*batch), rows, epoch, next(schedules)))
-            total += torch.cat(losses, dim=1).sum(dim=1, dtype=torch.float64)
-        return total
+                own.append(self.step(Batch(*batch), rows, epoch, next(schedules)))
+            losses.append(torch.cat(own, dim=1))
+        return torch.cat(losses, dim=1)
 
     def evaluate(self, part: str, keep_outputs: bool = False) -> Tally:
         size, y = self.job.size, self.parts[part][1]

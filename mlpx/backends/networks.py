@@ -2,11 +2,14 @@
 
 import inspect
 import pkgutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
+from threading import get_ident
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook, register_module_parameter_registration_hook
 
 import mlpx.backends.tensors  # noqa: F401
 from mlpx.backends.job import layer_activations, weight_name
@@ -50,17 +53,52 @@ def load(module: nn.Module, weights: Arrays) -> None:
     module.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
 
 
-def try_factory(config: Config, inputs: int, outputs: int) -> None:
+class Size(NamedTuple):
+    """A user's module: its weights, and the bytes that each row of a batch takes on its way through."""
+
+    parameters: int
+    row_bytes: int
+    output_shape: tuple[int, ...]  # For two rows.
+
+
+def measure(
+    config: Config, inputs: int, outputs: int, check_weights: Callable[[int], None] = lambda count: None
+) -> Size:
+    """Build a user's module and run two rows. `check_weights` sees the count grow, before any is drawn."""
+    weights: dict[tuple[int, str], int] = {}
+    values, thread = [2 * inputs, 2 * outputs], get_ident()  # The hooks are global.
+
+    def count_weights(module: nn.Module, name: str, weight: Tensor | None) -> None:
+        if get_ident() == thread and weight is not None and not nn.parameter.is_lazy(weight):
+            weights[id(module), name] = weight.numel()
+            check_weights(sum(weights.values()))
+
+    def count_values(module: nn.Module, given: object, output: object) -> None:
+        if get_ident() == thread and isinstance(output, Tensor) and not list(module.children()):
+            values.append(output.numel())
+
+    dtype = getattr(torch, config.train.dtype)
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        with register_module_parameter_registration_hook(count_weights):
+            module = build(config, inputs, outputs).eval()
+        with register_module_forward_hook(count_values):
+            shape = tuple(module(torch.zeros(2, inputs, dtype=dtype)).shape)
+    numbers = (sum(values) + 2 * max(values)) // 2  # Every layer's outputs, and one layer's gradients.
+    return Size(sum(weight.numel() for weight in module.parameters()), numbers * dtype.itemsize, shape)
+
+
+def try_factory(config: Config, inputs: int, outputs: int, check_weights: Callable[[int], None]) -> Size:
     """Refuse a factory that cannot be imported or called, or whose module does not fit the data."""
     try:
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            module = build(config, inputs, outputs).eval()
-            shape = tuple(module(torch.zeros(2, inputs, dtype=getattr(torch, config.train.dtype))).shape)
+        size = measure(config, inputs, outputs, check_weights)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(
             f"model.factory={config.model.factory!r} gave {type(error).__name__}: {error}. It must name a "
             "package.module:callable that returns an nn.Module; it may take inputs, outputs and hidden."
         ) from error
+    shape = size.output_shape
     if shape != (2, outputs) and (shape, outputs) != ((2,), 1):
         raise InputError(
             f"model.factory={config.model.factory!r} must map (rows, {inputs}) to (rows, {outputs}) "
@@ -68,6 +106,7 @@ def try_factory(config: Config, inputs: int, outputs: int) -> None:
         )
     if config.train.diagnostics:
         raise InputError("train.diagnostics cannot see inside a model.factory. Leave one of them out.")
+    return size
 
 
 class StackedLinear(nn.Module):

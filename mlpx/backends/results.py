@@ -14,10 +14,11 @@ Arrays = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Group:
-    """Trials that train together on one dataset, and the cores that they take."""
+    """Trials that train together on one dataset, and the cores and memory that they take."""
 
     trials: tuple[Trial, ...]
     threads: int = 1
+    bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Results:
     epochs: how many ran; for a diverged trial, the epoch in which it did.
     best_epoch: the epoch that the scores and weights come from; 0 unless the trial is ok.
     scores: (T,) by column name, NaN unless the trial is ok.
-    history: (T, E) by column name, valid up to each trial's `epochs`.
+    history: (T, E) by column name, valid up to each trial's `epochs`. E is the most that any ran.
     layers: (T, 1 + E, L) by column name, from epoch 0; empty without `train.diagnostics`.
     weights: (T, ...) by the names in the network's `state_dict`.
     began, ended: `time.time()` at the first weight drawn and the last score computed.

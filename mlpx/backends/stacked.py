@@ -3,15 +3,15 @@
 The two differ only in where the gradients come from.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mlpx.backends import backprop
+from mlpx.backends import backprop, memory
 from mlpx.backends.autograd import Autograd
-from mlpx.backends.backprop import Batch
+from mlpx.backends.backprop import Batch, batch_scale
 from mlpx.backends.job import Design, Job
 from mlpx.backends.loop import TensorLoop
 from mlpx.backends.results import Arrays
@@ -27,13 +27,15 @@ class ByHand:
         return backprop.gradients(self.design, self.weights, batch)
 
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        y = backprop.forward(self.design, self.weights, batch.x)[-1].y
+        for trace in backprop.forward(self.design, self.weights, batch.x):  # No earlier layer is kept.
+            y = trace.y
         return backprop.loss(self.design, y, batch)[0], y
 
 
 class StackedEngine(TensorLoop):
     def __init__(self, job: Job, weights: Arrays) -> None:
         super().__init__(job)
+        self.piece_rows = memory.piece_rows(job.design)
         # All of a trial's weights lie in one row, so that one pass of the optimiser moves them all.
         self.memory = torch.zeros(3, job.size, job.design.parameters, dtype=self.dtype, device=self.device)
         pieces = self.memory[0].split([array[0].size for array in weights.values()], dim=1)
@@ -57,14 +59,37 @@ class StackedEngine(TensorLoop):
         factors = streams.dropout(row_keys[..., None], self.units, *self.drop)
         return factors.split(self.design.widths[1:-1], dim=-1)
 
-    def step(
-        self, batch: Batch, rows: Tensor, epoch: int | Tensor, schedule: Sequence[float | Tensor]
-    ) -> Tensor:
+    def gradients(self, batch: Batch, rows: Tensor, epoch: int | Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Each row's loss, and each parameter's gradient as it lies in `memory`."""
         if self.design.dropout:
             batch = batch._replace(masks=self.masks(rows, epoch))
         losses, grads = self.network.gradients(batch)
-        self.descend([grads[name].transpose(1, -1).flatten(1) for name in self.views], schedule)
+        return losses, [grads[name].transpose(1, -1).flatten(1) for name in self.views]
+
+    def step(
+        self, batch: Batch, rows: Tensor, epoch: int | Tensor, schedule: Sequence[float | Tensor]
+    ) -> Tensor:
+        losses, grads = self.gradients(batch, rows, epoch)
+        self.descend(grads, schedule)
         return losses
+
+    def step_in_pieces(self, rows: Tensor, epoch: int | Tensor, schedule: Sequence[float | Tensor]) -> Tensor:
+        """The same update, for a batch that is too large to go through at once."""
+        total, losses = torch.zeros_like(self.memory[0]), []
+        for piece in rows.split(self.piece_rows, dim=1):
+            self.job.check_abandoned()
+            own, grads = self.gradients(self.batch("train", piece, self.smoothing), piece, epoch)
+            share = batch_scale(self.design, rows.shape[1]) / batch_scale(self.design, piece.shape[1])
+            total.add_(torch.cat(grads, dim=1), alpha=share)
+            losses.append(own)
+        self.descend([total], schedule)
+        return torch.cat(losses, dim=1)
+
+    def train_block(self, block: Tensor, epoch: int, schedules: Iterator[list[float]]) -> Tensor:
+        if self.piece_rows == self.design.batch_size:
+            return super().train_block(block, epoch, schedules)
+        batches = block.split(self.design.batch_size, dim=1)
+        return torch.cat([self.step_in_pieces(rows, epoch, next(schedules)) for rows in batches], dim=1)
 
     def descend(self, grads: list[Tensor], schedule: Sequence[float | Tensor]) -> None:
         factor, *corrections = schedule

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpx.backends import estimates, scores
+from mlpx.backends import estimates, history, scores
 from mlpx.backends.diagnostics import diagnose
 from mlpx.backends.interface import Engine, Tally
 from mlpx.backends.job import Job
@@ -25,6 +25,13 @@ class Progress(NamedTuple):
     history: Arrays  # (T, E)
     layers: Arrays  # (T, 1 + E, L)
     best: Arrays  # The weights at each trial's best epoch, under early stopping.
+
+    def trimmed(self) -> "Progress":
+        """With room for only the epochs that ran."""
+        epochs = int(self.trials["epochs"].max())
+        return self._replace(
+            history=history.trimmed(self.history, epochs), layers=history.trimmed(self.layers, 1 + epochs)
+        )
 
 
 def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, began: float) -> Results:
@@ -44,18 +51,18 @@ def train(engine: Engine, job: Job, dataset: Dataset, watch: Watch, began: float
             raise Stopped
         first, epoch = epoch, min(epoch + span, last)
         training_loss, validation = engine.run(first, epoch, running)
-        training_loss /= np.append(np.full(epoch - first - 1, design.rows), design.rows_in(epoch - 1))[
-            :, None
-        ]
-        record(progress, first, history(dataset, training_loss, validation))
+        training_loss[:-1] /= design.rows
+        training_loss[-1] /= design.rows_in(epoch - 1)  # Only the last can be cut short.
+        broken = ~np.isfinite(training_loss + validation.loss)
+        record(progress, first, history_rows(dataset, training_loss, validation), broken)
         if design.diagnostics:
             for name, values in diagnose(job, engine.weights()).items():
-                progress.layers[name][:, epoch] = values
+                history.write(progress.layers, name, epoch, values[:, None])
         if design.early_stopping:
             keep_best(engine, job, progress, epoch)
         watch.progress(job.size * (epoch - first) / design.epochs)
     watch.progress(job.size * (1 - epoch / design.epochs))
-    return finish(engine, job, dataset, progress, began)
+    return finish(engine, job, dataset, progress.trimmed(), began)
 
 
 @contextmanager
@@ -85,18 +92,17 @@ def begin(engine: Engine, job: Job, dataset: Dataset) -> Progress:
         "best_epoch": np.zeros(size, np.int64),
         "best_loss": np.full(size, np.inf),
     }
-    layers = {}
-    for name, values in (diagnose(job, engine.weights()) if design.diagnostics else {}).items():
-        layers[name] = np.repeat(values[:, None], 1 + design.epochs, axis=1)
+    diagnosis = diagnose(job, engine.weights()) if design.diagnostics else {}
+    layers = {name: values[:, None] for name, values in diagnosis.items()}
     best = {name: array.copy() for name, array in engine.weights().items()} if design.early_stopping else {}
     metrics = ["accuracy", "balanced_accuracy"] if dataset.classes else ["rmse"]
     names = ["train_loss", "val_loss", *(f"val_{metric}" for metric in metrics)]
-    return Progress(trials, {name: np.full((size, design.epochs), np.nan) for name in names}, layers, best)
+    return Progress(trials, {name: np.empty((size, 0)) for name in names}, layers, best)
 
 
 def save(engine: Engine, progress: Progress, watch: Watch) -> None:
     if watch.checkpoint is not None:
-        parts = progress._asdict() | {"engine": engine.state()}
+        parts = progress.trimmed()._asdict() | {"engine": engine.state()}
         watch.checkpoint.save(
             {f"{part}/{name}": a for part, arrays in parts.items() for name, a in arrays.items()}
         )
@@ -116,25 +122,25 @@ def resume(engine: Engine, watch: Watch) -> Progress | None:
     return Progress(**parts)
 
 
-def history(dataset: Dataset, training_loss: np.ndarray, validation: Tally) -> Arrays:
-    """Some epochs' rows of the history, each (E, T)."""
+def history_rows(dataset: Dataset, training_loss: np.ndarray, validation: Tally) -> Arrays:
+    """Some epochs' rows of the history, each (E, T). Without validation rows, their scores are NaN."""
     y = dataset.parts["val"].y
-    rows = {"train_loss": training_loss}
-    if len(y):
-        rows["val_loss"] = validation.loss / len(y)
-        if dataset.classes:
-            rows |= {f"val_{name}": values for name, values in scores.accuracies(validation.hits, y).items()}
-        else:
-            rows["val_rmse"] = np.sqrt(rows["val_loss"]) * dataset.target_scale
-    return rows
+    rows = {"train_loss": training_loss, "val_loss": validation.loss / (len(y) or np.nan)}
+    if dataset.classes:
+        return rows | {
+            f"val_{name}": values for name, values in scores.accuracies(validation.hits, y).items()
+        }
+    return rows | {"val_rmse": np.sqrt(rows["val_loss"]) * dataset.target_scale}
 
 
-def record(progress: Progress, first: int, rows: Arrays) -> None:
-    """Add epochs to the history. A trial diverges in the first one whose losses are not finite."""
+def record(progress: Progress, first: int, rows: Arrays, broken: np.ndarray) -> None:
+    """Add epochs to the history.
+
+    A trial diverges in the first that is `broken`: its losses are not finite.
+    """
     trials = progress.trials
-    broken = ~np.isfinite(rows["train_loss"] + rows.get("val_loss", 0))
     for name, values in rows.items():
-        progress.history[name][:, first : first + len(values)] = np.where(broken, np.nan, values).T
+        history.write(progress.history, name, first, np.where(broken, np.nan, values).T)
     diverged = trials["running"] & broken.any(axis=0)
     reached = first + np.where(diverged, broken.argmax(axis=0) + 1, len(broken))
     np.copyto(trials["epochs"], reached, where=trials["running"])

@@ -1,12 +1,13 @@
 """One trial of a user's own `nn.Module`, trained with `torch.optim`."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mlpx.backends import autograd, networks
+from mlpx.backends import autograd, memory, networks
 from mlpx.backends.backprop import Batch
 from mlpx.backends.job import Job
 from mlpx.backends.loop import TensorLoop
@@ -16,6 +17,7 @@ from mlpx.spec.trial import Config, OptimSpec
 
 OPTIMISERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
 OUTPUT_ROWS = 8192
+FEW_ROWS = 1024  # So few are scored without first measuring the module.
 
 
 def make_optimiser(module: nn.Module, spec: OptimSpec) -> torch.optim.Optimizer:
@@ -62,8 +64,21 @@ class UnfusedEngine(TensorLoop):
 
     def assess(self, batch: Batch) -> tuple[Tensor, Tensor]:
         self.module.eval()
+        rows = batch.x.shape[1]
+        step = (
+            rows
+            if rows <= max(self.design.batch_size, FEW_ROWS)
+            else memory.rows_at_once(self.design, rows, self.row_bytes)
+        )
+        pieces = zip(*(array.split(step, dim=1) for array in batch[:3]), strict=True)
         with torch.no_grad():
-            return self.losses(batch)
+            losses, outputs = zip(*(self.losses(Batch(*piece)) for piece in pieces), strict=True)
+        return torch.cat(losses, dim=1), torch.cat(outputs, dim=1)
+
+    @cached_property
+    def row_bytes(self) -> int:
+        """The module may be far wider than `model.hidden` says."""
+        return networks.measure(self.job.config, self.design.widths[0], self.design.widths[-1]).row_bytes
 
     def weights(self) -> Arrays:
         return {name: tensor.cpu().numpy()[None] for name, tensor in self.module.state_dict().items()}

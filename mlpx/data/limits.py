@@ -2,7 +2,7 @@
 
 from mlpx.errors import InputError
 
-MAX_CELLS = 500_000_000  # Rows x columns as read, and rows x inputs as encoded.
+MAX_CELLS = 200_000_000  # Rows x columns as read, and rows x inputs as encoded.
 MAX_ROWS = 20_000_000
 MAX_INPUTS = 20_000
 MAX_CLASSES = 1_000

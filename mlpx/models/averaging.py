@@ -1,11 +1,12 @@
 """The averaged model of each data set in a study: its members, its test scores and what the report draws."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mlpx.backends.scores import score
+from mlpx.backends.scores import accuracies, score
 from mlpx.data.dataset import Dataset
 from mlpx.models import pictures
 from mlpx.models.held_out import Fit, HeldOut, Shares, by_split, hold_out
@@ -31,7 +32,7 @@ def average(study: Study, fit: Fit, method: str) -> list[dict[str, Any]]:
 def assess(study: Study, fit: Fit, members: Shares, pictured: bool) -> dict[str, Any]:
     """Score the average on the test rows, and gather its pictures."""
     settings = flatten(study.trial(next(iter(members))).config)
-    test = hold_out(study, fit, [members], "test")
+    test = answers(hold_out(study, fit, [members], "test"))
     dataset = test.dataset
     found: dict[str, Any] = {
         "where": {key: cell(settings[key]) for key in study.design.data_keys},
@@ -46,18 +47,30 @@ def assess(study: Study, fit: Fit, members: Shares, pictured: bool) -> dict[str,
         found["intervals"] = intervals(
             partial(scores_of, test), classes, source.clusters(test.rows), source.ordered
         )
-        found |= pictures.errors(test.y, test.estimates[0])
+        found |= pictures.errors(test.y, test.estimates[0], len(dataset.classes))
     if pictured and dataset.shape.inputs == 2:
         found["boundary"] = pictures.boundary(encoded_alike(study, fit, members), dataset)
     return found
 
 
+def answers(blocks: Iterable[HeldOut]) -> HeldOut:
+    """Join the blocks. Past two classes every score needs only the likeliest, so estimates become (1, N)."""
+    short = [
+        block._replace(estimates=block.estimates.argmax(-1)) if len(block.dataset.classes) > 2 else block
+        for block in blocks
+    ]
+    y, estimates, datasets, rows = zip(*short, strict=True)
+    return HeldOut(np.concatenate(y), np.concatenate(estimates, axis=1), datasets[0], np.concatenate(rows))
+
+
 def scores_of(test: HeldOut, rows: np.ndarray | slice) -> dict[str, float]:
     """The scores that are defined. Estimates are already in the target's units, so nothing is rescaled."""
+    y, estimates, classes = test.y[rows], test.estimates[:, rows], test.dataset.classes
     with np.errstate(over="ignore", invalid="ignore"):
-        scores = score(
-            test.estimates[:, rows], test.y[rows], Dataset(test.dataset.parts, test.dataset.classes)
-        )
+        if len(classes) > 2:
+            scores = accuracies(np.bincount(y[estimates[0] == y], minlength=len(classes))[None], y)
+        else:
+            scores = score(estimates, y, Dataset(test.dataset.parts, classes))
     return {f"test_{name}": float(value) for name, (value,) in scores.items() if np.isfinite(value)}
 
 

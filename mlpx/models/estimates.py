@@ -11,9 +11,23 @@ from mlpx.data.dataset import Dataset, to_amounts
 from mlpx.data.encoding import Encoding
 from mlpx.spec.trial import Config
 
+PIECE_ROWS = 8192  # A piece is a multiple of this, as are the blocks that a user's module is given.
+PIECE_NUMBERS = 2**22  # Turning outputs into probabilities takes several times their memory.
+
 
 def estimate(config: Config, weights: Arrays, x: np.ndarray, target: Dataset | Encoding) -> np.ndarray:
     """One trial's estimates for encoded inputs (N, I). The likeliest class is the one with the top output."""
+    width = len(target.classes) or 1
+    step = PIECE_ROWS * max(1, PIECE_NUMBERS // width // PIECE_ROWS)
+    if len(x) <= step:
+        return estimate_piece(config, weights, x, target)
+    estimates = np.empty((len(x), width))
+    for start in range(0, len(x), step):
+        estimates[start : start + step] = estimate_piece(config, weights, x[start : start + step], target)
+    return estimates
+
+
+def estimate_piece(config: Config, weights: Arrays, x: np.ndarray, target: Dataset | Encoding) -> np.ndarray:
     outputs = backends.outputs(config, weights, x, len(target.classes) or 1).astype(np.float64)
     with np.errstate(over="ignore", invalid="ignore"):  # Inputs far outside the training rows can overflow.
         if not target.classes:

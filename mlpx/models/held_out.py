@@ -1,7 +1,7 @@
 """What an average of trials says about rows that its members held out."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -11,6 +11,8 @@ from mlpx.data import Source
 from mlpx.data.dataset import Dataset
 from mlpx.models.estimates import estimate
 from mlpx.study import Study
+
+BLOCK_NUMBERS = 2**25  # Estimates that are held at a time.
 
 Shares = dict[str, float]
 
@@ -30,6 +32,9 @@ class Split(NamedTuple):
     fold: int
     repeat: int
 
+    def dataset(self) -> Dataset:
+        return self.source.dataset(self.fold, self.repeat)
+
 
 class HeldOut(NamedTuple):
     """Targets (N,), and A averages' estimates for them (A, N, O), NaN where no member held the row out.
@@ -43,30 +48,34 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
 
 
-def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> HeldOut:
-    """Estimate each row with only those members of an average that have it in their `part`."""
+def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> Iterator[HeldOut]:
+    """Estimate each row with only those members of an average that have it in their `part`.
+
+    The rows come a block at a time. There is always a first block, though it may be empty.
+    """
     splits = by_split(study, fit, averages)
-    numbers = {split: split.source.rows(split.fold, split.repeat)[part] for split in splits}
-    rows = np.unique(np.concatenate(list(numbers.values())))
-    classes = next(iter(splits)).source.classes
-    y = np.zeros(len(rows), dtype=np.intp if classes else np.float64)
-    sums = np.zeros((len(averages), len(rows), len(classes) or 1))
-    totals = np.zeros((len(averages), len(rows), 1))
-    first = None
-    for split, members in splits.items():
-        dataset, at = split.source.dataset(split.fold, split.repeat), rows.searchsorted(numbers[split])
-        first = first or dataset
-        if not len(at):
-            continue
-        x, y[at] = dataset.parts[part]
-        weights = fit.weights([trial for _, trial in members])
-        for number, trial in members:
-            share = averages[number][trial]
-            sums[number, at] += share * estimate(study.trial(trial).config, weights[trial], x, dataset)
-            totals[number, at] += share
-    assert first is not None
-    with np.errstate(invalid="ignore"):
-        return HeldOut(y, np.divide(sums, totals, out=sums), first, rows)
+    held = {split: split.source.rows(split.fold, split.repeat)[part] for split in splits}
+    rows = np.unique(np.concatenate(list(held.values())))
+    first = next(iter(splits))
+    dataset, width = first.dataset(), len(first.source.classes) or 1
+    step = max(1, BLOCK_NUMBERS // (len(averages) * width))
+    for start in range(0, len(rows) or 1, step):
+        block = rows[start : start + step]
+        y = np.zeros(len(block), dtype=np.intp if dataset.classes else np.float64)
+        sums, totals = (np.zeros((len(averages), len(block), columns)) for columns in (width, 1))
+        for split, members in splits.items():
+            if not (within := np.isin(held[split], block)).any():
+                continue
+            own, at = dataset if split == first else split.dataset(), block.searchsorted(held[split][within])
+            x, y[at] = own.parts[part] if within.all() else (array[within] for array in own.parts[part])
+            weights = fit.weights([trial for _, trial in members])
+            for number, trial in members:
+                share = averages[number][trial]
+                sums[number, at] += share * estimate(study.trial(trial).config, weights[trial], x, own)
+                totals[number, at] += share
+        with np.errstate(invalid="ignore"):
+            np.divide(sums, totals, out=sums)
+        yield HeldOut(y, sums, dataset, block)
 
 
 def by_split(study: Study, fit: Fit, averages: Sequence[Shares]) -> dict[Split, list[tuple[int, str]]]:

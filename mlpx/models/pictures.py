@@ -1,6 +1,7 @@
 """The numbers behind the report's pictures of an averaged model, small enough to store."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,14 @@ GRID = 64  # Points along each axis.
 MARGIN = 0.05  # Of the points' range, on each side.
 
 
-def errors(y: np.ndarray, estimates: np.ndarray) -> dict[str, Any]:
-    """Counts of true against predicted classes, or a sample of actual and predicted amounts."""
-    classes = estimates.shape[1]
-    if classes > 1:
-        counts = np.bincount(y * classes + estimates.argmax(axis=1), minlength=classes * classes)
+def errors(y: np.ndarray, estimates: np.ndarray, classes: int) -> dict[str, Any]:
+    """Counts of true against predicted classes, or a sample of actual and predicted amounts.
+
+    `estimates` are (N, O), or already the likeliest classes (N,).
+    """
+    if classes:
+        likeliest = estimates.argmax(axis=1) if estimates.ndim > 1 else estimates
+        counts = np.bincount(y * classes + likeliest, minlength=classes * classes)
         return {"confusion": counts.reshape(classes, classes).tolist()}
     shown = spread(len(y), SCATTER_POINTS)
     return {"scatter": {"actual": y[shown].tolist(), "predicted": estimates[shown, 0].tolist()}}
@@ -32,11 +36,8 @@ def boundary(members: Sequence[Member], dataset: Dataset) -> dict[str, Any]:
     margin = np.where(high > low, MARGIN * (high - low), 1)
     across, up = np.linspace(low - margin, high + margin, GRID).T
     grid = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    mean = np.average(
-        [member.estimate(grid) for member in members],
-        axis=0,
-        weights=[member.share for member in members],
-    )
+    total = reduce(np.add, (member.share * member.estimate(grid) for member in members))
+    mean = total / np.sum([member.share for member in members])
     value = mean.argmax(axis=1) if dataset.classes else mean
     encoding = members[0].encoding
     return {

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mlpx.backends.memory import THREAD_BYTES
 from mlpx.data.account import Account, counted, listed
 from mlpx.data.encoding import Raw
 from mlpx.data.features import Categories, Labels
+from mlpx.data.limits import MAX_CELLS
 from mlpx.data.loader import locate_inputs
 from mlpx.errors import InputError
 from mlpx.models import destination, tables
 from mlpx.models.member import Member
-from mlpx.models.model import Shelf, predict
+from mlpx.models.model import CHUNK_CELLS, CHUNK_ROWS, Shelf, predict
 from mlpx.study.text import printable
+
+WORKING_BYTES = 2_000_000_000  # For all the threads that predict.
 
 
 def predict_table(
@@ -28,7 +32,13 @@ def predict_table(
     """
     encoding, account = members[0].encoding, Account()
     raw, places = locate_inputs(given, encoding, account, extrapolate)
-    estimates = predict(members, raw, workers)
+    if (count := len(places) * len(encoding.classes)) > MAX_CELLS:
+        raise InputError(
+            f"{len(places):,} rows of {len(encoding.classes):,} classes make {count:,} probabilities, and "
+            f"the limit is {MAX_CELLS:,}. Predict at most {MAX_CELLS // len(encoding.classes):,} rows at a "
+            "time."
+        )
+    estimates = predict(members, raw, _threads(members, workers))
     if len(lost := places[~np.isfinite(estimates).all(axis=1)]):
         raise InputError(f"The network overflows on row {lost[0] + 1:,}. Check that row for huge values.")
     columns: dict[str, Any] = {"prediction": estimates[:, 0]}
@@ -37,7 +47,7 @@ def predict_table(
             estimates.argmax(axis=1), pd.Index(encoding.classes)
         )
         columns |= {f"probability_{label}": estimates[:, k] for k, label in enumerate(encoding.classes)}
-    table = pd.DataFrame(columns, places)
+    table = pd.DataFrame(columns, places, copy=False)
     table.attrs["notes"] = account.notes + _unknown_categories(members, raw)
     return table
 
@@ -61,6 +71,14 @@ def predict_file(
     model = f"trial {members[0].trial}" if len(members) == 1 else f"the average of {len(members)} trials"
     lines.append(f"Predicted {counted(len(table), 'row')} with {model}" + (f": {output}" if output else "."))
     return printable("\n".join(lines))
+
+
+def _threads(members: Sequence[Member], workers: int) -> int:
+    """Each thread has an engine with four copies of a member's weights, and a chunk's inputs and outputs."""
+    weights = max(sum(array.nbytes for array in member.weights.values()) for member in members)
+    inputs, outputs = members[0].widths[0], members[0].widths[-1]
+    chunk = 8 * min(CHUNK_CELLS, CHUNK_ROWS * inputs) + 32 * CHUNK_ROWS * outputs
+    return max(1, min(workers, WORKING_BYTES // (4 * weights + chunk + THREAD_BYTES)))
 
 
 def _unknown_categories(members: Sequence[Member], raw: Raw) -> list[str]:

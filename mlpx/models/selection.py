@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from mlpx.backends.job import Design
 from mlpx.models.held_out import Fit, Shares, hold_out
 from mlpx.stats.design import number_groups
 from mlpx.study import Study
@@ -16,6 +18,7 @@ MEMBERS = 32  # The most trials taken from one configuration.
 LEAST_ROWS = 0.75  # Of the most that any of them trained on. The first folds of a series have far fewer.
 CANDIDATES = 16  # `greedy` chooses among this many of the best-ranked configurations,
 ROUNDS = 32  # and adds one of them to the average this many times.
+MEMBER_BYTES = 1_500_000_000  # Of all the candidates' weights, which may be in memory together.
 
 
 def select(study: Study, fit: Fit, method: str) -> Iterator[Shares]:
@@ -29,6 +32,7 @@ def select(study: Study, fit: Fit, method: str) -> Iterator[Shares]:
         leaders = [row for row in rows if ranked[row] or len(rows) == 1]  # The best come first.
         candidates = [equal_shares(trials[row]) for row in leaders[: CANDIDATES if method == "greedy" else 1]]
         if any(candidates):
+            candidates = affordable(study, candidates)
             yield mix(study, fit, candidates) if len(candidates) > 1 else candidates[0]
 
 
@@ -55,6 +59,22 @@ def equal_shares(trials: Iterable[Any]) -> Shares:
     return {trial: 1 / len(chosen) for trial in chosen}
 
 
+def affordable(study: Study, candidates: list[Shares]) -> list[Shares]:
+    """The leading candidates whose weights fit in `MEMBER_BYTES`. The first may lose members, but not all."""
+    sizes = [sum(weight_bytes(study, trial) for trial in candidate) for candidate in candidates]
+    if count := np.count_nonzero(np.cumsum(sizes) <= MEMBER_BYTES):
+        return candidates[:count]
+    kept = list(candidates[0])[: max(1, len(candidates[0]) * MEMBER_BYTES // sizes[0])]
+    return [dict.fromkeys(kept, 1 / len(kept))]
+
+
+def weight_bytes(study: Study, trial_id: str) -> int:
+    """A factory's network is taken for an MLP of the same widths."""
+    entry = study.contents.trials[trial_id]
+    design = Design.of(entry.configuration.config, entry.configuration.data.shapes[entry.split])
+    return design.parameters * np.dtype(design.dtype).itemsize
+
+
 def mix(study: Study, fit: Fit, candidates: list[Shares]) -> Shares:
     """The best mixture that forward selection finds, among candidates that share the first one's rows."""
     # Row numbers can be compared only within the same data, and `data.n_train` changes generated data.
@@ -69,33 +89,35 @@ def mix(study: Study, fit: Fit, candidates: list[Shares]) -> Shares:
     }
 
 
-def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> np.ndarray:
-    """Each candidate's estimates less the truth (C, N·O), on the rows that validated the first candidate.
+def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> Iterator[np.ndarray]:
+    """Each candidate's estimates less the truth (C, N·O), for blocks of the rows that validated the first.
 
     A candidate that lacks some of those rows, say because one of its folds diverged, has NaN there.
     """
-    y, estimates, *_ = hold_out(study, fit, candidates, "val")
-    if estimates.shape[-1] > 1:
-        estimates[:, np.arange(len(y)), y] -= 1
-    else:
-        estimates -= y[:, None]
-    return estimates[:, np.isfinite(estimates[0]).all(axis=1)].reshape(len(candidates), -1)
+    for y, estimates, *_ in hold_out(study, fit, candidates, "val"):
+        if estimates.shape[-1] > 1:
+            estimates[:, np.arange(len(y)), y] -= 1
+        else:
+            estimates -= y[:, None]
+        yield estimates[:, np.isfinite(estimates[0]).all(axis=1)].reshape(len(candidates), -1)
 
 
-def forward_selection(residuals: np.ndarray) -> np.ndarray:
+def forward_selection(blocks: Iterable[np.ndarray]) -> np.ndarray:
     """Shares (C,) by ensemble selection with replacement (Caruana et al., 2004).
 
     Each round adds the candidate that leaves the least squared error, which for classes is the Brier
     score, and the best round wins. Shares s leave the error sᵀ R Rᵀ s, so the rows are read only once.
     """
-    usable = np.flatnonzero(np.isfinite(residuals).all(axis=1))
-    products = np.einsum("an,bn->ab", residuals[usable], residuals[usable])  # BLAS's bits vary with threads.
+    # By einsum, since BLAS's bits vary with threads.
+    every = reduce(np.add, (np.einsum("an,bn->ab", block, block) for block in blocks))
+    usable = np.flatnonzero(np.isfinite(every.diagonal()))
+    products = every[np.ix_(usable, usable)]
     counts, rounds = np.zeros(len(usable)), []
     for size in range(1, ROUNDS + 1):
         options = counts + np.eye(len(usable))
         errors = np.einsum("oa,ab,ob->o", options / size, products, options / size)
         counts = options[errors.argmin()]
         rounds.append((errors.min(), counts / size))
-    shares = np.zeros(len(residuals))
+    shares = np.zeros(len(every))
     shares[usable] = min(rounds, key=lambda outcome: outcome[0])[1]
     return shares

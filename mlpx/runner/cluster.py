@@ -13,6 +13,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mlpx import backends
 from mlpx.backends.gpu.card import Card
+from mlpx.backends.memory import CORE_BYTES
 from mlpx.backends.results import Results
 from mlpx.errors import InputError
 from mlpx.rules.values import MAX_WORKERS
@@ -66,7 +67,7 @@ class Cluster:
                 if not flying:
                     return
                 for ready in ray.wait(list(flying), timeout=POLL_SECONDS)[0]:
-                    job, _, watch = flying.pop(ready)
+                    job, _, watch, _ = flying.pop(ready)
                     yield job, _fetch(ready)
                     watch.progress(len(job.ids))
         finally:
@@ -87,7 +88,9 @@ class Cluster:
         config = group.trials[0].config
         if backends.is_independent(config):  # On a torch engine, fewer threads could round otherwise.
             group = replace(group, threads=cores)
-        train = self._train[config.device].options(num_cpus=cores)
+        size = group.bytes + 2 * task.data_bytes  # A worker holds the dataset both as bytes and as arrays.
+        memory = min(size, self._node_bytes) if size > cores * CORE_BYTES else None
+        train = self._train[config.device].options(num_cpus=cores, memory=memory)
         return train.remote(__version__, pickle.dumps(group), self._put(task))
 
     def _put(self, task: Task) -> Any:
@@ -108,7 +111,9 @@ class Cluster:
 
     def _count_cores(self) -> None:
         """`cores` are all that may be used, and `node_cores` those that any node can give one group."""
-        counts = [int(node["Resources"]["CPU"]) for node in _working_nodes()] or [1]
+        nodes = [node["Resources"] for node in _working_nodes()]
+        counts = [int(node["CPU"]) for node in nodes] or [1]
+        self._node_bytes = min((int(node.get("memory", 0)) for node in nodes), default=0)
         self._all_cores = sum(counts)
         self.cores = min(self._all_cores, self._limit or MAX_WORKERS)
         self.node_cores = min(*counts, self.cores)

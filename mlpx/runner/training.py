@@ -9,13 +9,12 @@ from itertools import groupby
 
 from mlpx import backends
 from mlpx.backends.gpu.card import Card, find_card
+from mlpx.backends.memory import dataset_bytes
 from mlpx.backends.results import Checkpoint, Results, Watch
-from mlpx.runner.executors import Executor, Finished, Task
+from mlpx.runner.executors import WAKE_SECONDS, Executor, Finished, Task
 from mlpx.runner.jobs import Job
 from mlpx.runner.screen import Screen
 from mlpx.runner.sources import Sources
-
-WAKE_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -80,8 +79,9 @@ class Trainer:
         for (data, split), sharing in groupby(jobs, lambda job: (job.data, job.split)):
             source = self.sources[data]
             dataset = source.dataset(*split) if split else source.dataset_of_all()
+            size = dataset_bytes(dataset)
             for job in sharing:
-                yield Task(job, dataset, next(watches))
+                yield Task(job, dataset, next(watches), size)
             del dataset
 
 

@@ -57,7 +57,7 @@ def test_a_row_is_scored_only_by_members_that_held_it_out(train, birds):
 
 def test_forward_selection_mixes_errors_that_cancel_and_skips_the_rest():
     residuals = np.array([[1.0, 1.0], [-3.0, -3.0], [5.0, -5.0], [0.0, np.nan]])
-    assert selection.forward_selection(residuals).tolist() == [0.75, 0.25, 0, 0]
+    assert selection.forward_selection([residuals]).tolist() == [0.75, 0.25, 0, 0]
 
 
 def test_greedy_is_no_worse_on_validation_than_any_configuration_and_ignores_test_rows(

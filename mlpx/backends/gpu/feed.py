@@ -44,7 +44,9 @@ def make_feed(job: Job) -> Feed:
 
 def epochs(feed: Feed, design: Design, first: int, last: int) -> Iterator[int]:
     """Set the feed to the start of each epoch in turn, without waiting for the card."""
-    schedules = torch.from_numpy(design.steps(first, last)).to(feed.schedule).split(design.batches)
+    schedules = (
+        torch.from_numpy(design.steps(first, last, design.dtype)).to(feed.schedule).split(design.batches)
+    )
     grid, cells = Grid.holding(design.rows), feed.order.numel()
     for epoch, schedule in enumerate(schedules, first):
         feed.schedule[: len(schedule)].copy_(schedule)

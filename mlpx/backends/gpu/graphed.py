@@ -28,7 +28,10 @@ class GraphedEngine(StackedEngine):
         places = feed.batch * self.design.batch_size + torch.arange(size, device=self.device)
         rows = feed.order.index_select(1, places).index_select(0, feed.owners)
         schedule = feed.schedule.index_select(0, feed.batch)[0].unbind()
-        losses = self.step(self.batch("train", rows, self.smoothing), rows, feed.epoch, schedule)
+        if size > self.piece_rows:
+            losses = self.step_in_pieces(rows, feed.epoch, schedule)
+        else:
+            losses = self.step(self.batch("train", rows, self.smoothing), rows, feed.epoch, schedule)
         self.total.add_(losses.sum(dim=1, dtype=torch.float64))
         feed.batch.add_(1)
 

@@ -10,6 +10,7 @@ from triton import next_power_of_2
 from mlpx.backends.gpu.blocks import Net
 from mlpx.backends.gpu.formulas import jitted
 from mlpx.backends.job import Design
+from mlpx.backends.memory import piece_rows
 from mlpx.formulas.activations import ACTIVATIONS
 from mlpx.formulas.optimisers import Step
 
@@ -32,7 +33,8 @@ class Layout(NamedTuple):
 
 def has_kernels(design: Design) -> bool:
     plain = design.dtype == "float32" and not design.tutorial
-    return design.engine == "compiled" and plain and design.widths[-1] <= MOST_OUTPUTS
+    fits = design.widths[-1] <= MOST_OUTPUTS and piece_rows(design) == design.batch_size
+    return design.engine == "compiled" and plain and fits
 
 
 def side(count: int, most: int | None = None) -> int:
