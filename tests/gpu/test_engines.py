@@ -5,7 +5,7 @@ import pytest
 import torch
 from triton.runtime.errors import OutOfResources
 
-from mlpx.backends import engines
+from mlpx.backends import engines, memory
 from mlpx.backends.gpu import engine, kernels, layout
 from mlpx.backends.gpu.feed import epochs, make_feed
 from mlpx.backends.initial import initial_weights
@@ -212,6 +212,12 @@ def test_float64_trains_in_the_tensor_form_exactly_as_in_torch(backend, batch_si
         for device in ("cuda", "cpu")
     )
     assert_matches_oracle(train_together(on_card, make_dataset()), on_cpu, make_dataset())
+
+
+def test_a_batch_too_large_for_the_kernels_trains_in_pieces_in_the_tensor_form(monkeypatch):
+    monkeypatch.setattr(memory, "rows_at_once", lambda design, rows, each: min(rows, 3))
+    assert not layout.has_kernels(Design.of(make_config(KERNELS), few_rows().shape))
+    check({"model.dropout": 0.2})
 
 
 def test_the_tutorials_rule_trains_as_on_a_cpu():
