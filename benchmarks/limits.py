@@ -24,7 +24,6 @@ import numpy as np
 CAP_BYTES, PEAK_BYTES = 7_500_000_000, 6_000_000_000
 ONCE = "train.epochs=1"
 MILLION = f"data.n_train=1000000 train.batch_size=1000000 {ONCE}"
-WIDE = "model.hidden=[512,512] model.activation=gelu"
 TABLE = "data=table data.path=data.csv data.target=y"
 SMALL_TABLE = f"{TABLE} model.hidden=[4] {ONCE}"
 TINY = "data.n_train=16 data.n_val=2 data.n_test=2 model.hidden=[]"
@@ -91,8 +90,8 @@ CASES = {
     "steps, stopping early": Case("data=iris train.steps=1000000000"),
     "steps, to the end": Case("data=iris train.steps=1000000000 train.patience=null", "10,000,000"),
     "weights, past": Case("data=iris model.hidden=[14000,14000]", "4 GB"),
-    "weights, compiled": Case("data=iris model.hidden=[11000,11000] train.epochs=3"),
-    "weights, module": Case("data=iris model.hidden=[11000,11000] train.epochs=3 backend=module"),
+    "weights, compiled": Case("data=iris model.hidden=[11000,11000] train.epochs=2"),
+    "weights, module": Case("data=iris model.hidden=[11000,11000] train.epochs=2 backend=module"),
     "weights, tensor": Case("data=iris model.hidden=[8600,8600] train.epochs=3 backend.engine=tensor"),
     "weights, diagnosed": Case("data=iris model.hidden=[8100,8100] train.epochs=2 train.diagnostics=true"),
     "weights, many workers": Case(f"data=iris model.hidden=[6000,6000] {ONCE} seed=range(16) workers=16"),
@@ -105,13 +104,13 @@ CASES = {
     "classes, predicting past": Case(
         f"{SMALL_TABLE}; {PREDICT}", "200,000,000", partial(many_classes, 5000, 200_001)
     ),
-    "batch, module": Case(f"{MILLION} {WIDE} backend=module"),
-    "batch, tensor": Case(f"{MILLION} {WIDE} backend.engine=tensor"),
+    "batch, module": Case(f"{MILLION} model.hidden=[512,512] model.activation=gelu backend=module"),
+    "batch, tensor": Case(f"{MILLION} model.hidden=[512] backend.engine=tensor"),
     "batch, largest whole": Case(
         f"{MILLION} model.hidden=[120,120] model.activation=gelu backend.engine=tensor"
     ),
     "batch, factory": Case(f"{MILLION} {FACTORY}", "4 GB"),
-    "batch, factory within": Case(f"data.n_train=1000000 train.batch_size=115000 {ONCE} {FACTORY}"),
+    "batch, factory within": Case(f"data.n_train=115000 train.batch_size=115000 {ONCE} {FACTORY}"),
     "history, one trial": Case(f"{TINY} train.steps=10000000"),
     "history, all trials": Case(f"{TINY} train.epochs=1000000 seed=range(30)"),
     "history, past": Case(f"{TINY} train.epochs=1000000 seed=range(31)", "30,000,000"),

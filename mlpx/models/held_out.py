@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mlpx.backends.memory import dataset_bytes
 from mlpx.backends.results import Arrays
 from mlpx.data import Source
 from mlpx.data.dataset import Dataset
@@ -13,6 +15,7 @@ from mlpx.models.estimates import estimate
 from mlpx.study import Study
 
 BLOCK_NUMBERS = 2**25  # Estimates that are held at a time.
+KEPT_BYTES = 2**29  # Of encoded rows that wait for a later block.
 
 Shares = dict[str, float]
 
@@ -32,9 +35,6 @@ class Split(NamedTuple):
     fold: int
     repeat: int
 
-    def dataset(self) -> Dataset:
-        return self.source.dataset(self.fold, self.repeat)
-
 
 class HeldOut(NamedTuple):
     """Targets (N,), and A averages' estimates for them (A, N, O), NaN where no member held the row out.
@@ -48,34 +48,54 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
 
 
+class Parts:
+    """Splits' datasets, cut down to one part. As many as fit are kept, since each takes a whole encoding."""
+
+    def __init__(self, part: str, first: Split) -> None:
+        self.first = first.source.dataset(first.fold, first.repeat)
+        self._part, self._kept, self._room = part, {first: self.first}, KEPT_BYTES
+
+    def of(self, split: Split) -> Dataset:
+        if split in self._kept:
+            return self._kept[split]
+        whole = split.source.dataset(split.fold, split.repeat)
+        dataset = replace(whole, parts={self._part: whole.parts[self._part]})
+        self._room -= dataset_bytes(dataset)
+        if self._room >= 0:
+            self._kept[split] = dataset
+        return dataset
+
+
 def hold_out(study: Study, fit: Fit, averages: Sequence[Shares], part: str) -> Iterator[HeldOut]:
     """Estimate each row with only those members of an average that have it in their `part`.
 
     The rows come a block at a time. There is always a first block, though it may be empty.
     """
     splits = by_split(study, fit, averages)
-    held = {split: split.source.rows(split.fold, split.repeat)[part] for split in splits}
-    rows = np.unique(np.concatenate(list(held.values())))
-    first = next(iter(splits))
-    dataset, width = first.dataset(), len(first.source.classes) or 1
-    step = max(1, BLOCK_NUMBERS // (len(averages) * width))
+    numbers = {split: split.source.rows(split.fold, split.repeat)[part] for split in splits}
+    rows = np.unique(np.concatenate(list(numbers.values())))
+    places = {split: rows.searchsorted(own) for split, own in numbers.items()}
+    parts = Parts(part, next(iter(splits)))
+    classes = parts.first.classes
+    step = max(1, BLOCK_NUMBERS // (len(averages) * (len(classes) or 1)))
     for start in range(0, len(rows) or 1, step):
         block = rows[start : start + step]
-        y = np.zeros(len(block), dtype=np.intp if dataset.classes else np.float64)
-        sums, totals = (np.zeros((len(averages), len(block), columns)) for columns in (width, 1))
+        y = np.zeros(len(block), dtype=np.intp if classes else np.float64)
+        sums = np.zeros((len(averages), len(block), len(classes) or 1))
+        totals = np.zeros((len(averages), len(block), 1))
         for split, members in splits.items():
-            if not (within := np.isin(held[split], block)).any():
+            if not (within := places[split] // step == start // step).any():
                 continue
-            own, at = dataset if split == first else split.dataset(), block.searchsorted(held[split][within])
-            x, y[at] = own.parts[part] if within.all() else (array[within] for array in own.parts[part])
+            dataset, at = parts.of(split), places[split][within] - start
+            x, y[at] = (array[within] for array in dataset.parts[part])
             weights = fit.weights([trial for _, trial in members])
             for number, trial in members:
                 share = averages[number][trial]
-                sums[number, at] += share * estimate(study.trial(trial).config, weights[trial], x, own)
+                sums[number, at] += share * estimate(study.trial(trial).config, weights[trial], x, dataset)
                 totals[number, at] += share
         with np.errstate(invalid="ignore"):
             np.divide(sums, totals, out=sums)
-        yield HeldOut(y, sums, dataset, block)
+        yield HeldOut(y, sums, parts.first, block)
 
 
 def by_split(study: Study, fit: Fit, averages: Sequence[Shares]) -> dict[Split, list[tuple[int, str]]]:

@@ -43,7 +43,8 @@ def test_a_users_module_scores_the_same_in_pieces(three_rows_at_once, monkeypatc
     monkeypatch.setattr(unfused, "FEW_ROWS", 0)
     pieces = train_together(trials, make_dataset())
     np.testing.assert_equal(pieces.weights, whole.weights)
-    assert pieces.scores == pytest.approx(whole.scores, rel=1e-12)
+    for name, values in whole.scores.items():
+        np.testing.assert_allclose(pieces.scores[name], values, rtol=1e-12)
 
 
 def test_a_batch_that_fits_stays_whole():
