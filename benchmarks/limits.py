@@ -88,7 +88,7 @@ def arrays(rows: int, columns: int) -> None:
 
 CASES = {
     "steps, stopping early": Case("data=iris train.steps=1000000000"),
-    "steps, to the end": Case("data=iris train.steps=1000000000 train.patience=null", "10,000,000"),
+    "steps, to the end": Case("data=iris train.steps=1000000000 train.patience=null", "5,000,000"),
     "weights, past": Case("data=iris model.hidden=[14000,14000]", "4 GB"),
     "weights, compiled": Case("data=iris model.hidden=[11000,11000] train.epochs=2"),
     "weights, module": Case("data=iris model.hidden=[11000,11000] train.epochs=2 backend=module"),
@@ -111,7 +111,7 @@ CASES = {
     ),
     "batch, factory": Case(f"{MILLION} {FACTORY}", "4 GB"),
     "batch, factory within": Case(f"data.n_train=115000 train.batch_size=115000 {ONCE} {FACTORY}"),
-    "history, one trial": Case(f"{TINY} train.steps=10000000"),
+    "history, one trial": Case(f"{TINY} train.steps=5000000"),
     "history, all trials": Case(f"{TINY} train.epochs=1000000 seed=range(30)"),
     "history, past": Case(f"{TINY} train.epochs=1000000 seed=range(31)", "30,000,000"),
     "rows, one at a time": Case(

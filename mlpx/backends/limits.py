@@ -10,7 +10,7 @@ from mlpx.errors import InputError
 from mlpx.spec.trial import Config
 
 # Rows of history.csv and layers.csv. A trial's are written in one piece, and a report reads all of them.
-MOST_TRIAL_RECORDS, MOST_RECORDS = 10_000_000, 30_000_000
+MOST_TRIAL_RECORDS, MOST_RECORDS = 5_000_000, 30_000_000
 SMALLER = "Use fewer or narrower layers."
 
 
