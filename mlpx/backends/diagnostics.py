@@ -33,11 +33,11 @@ def diagnose(job: Job, weights: Arrays) -> Arrays:
         from mlpx.backends.cpu.arrays import PortableArray
 
         weights = {name: array.view(PortableArray) for name, array in weights.items()}
-    traces = backprop.forward(design, weights, batch.x)
+    traces = list(backprop.forward(design, weights, batch.x))
     error = backprop.loss(design, traces[-1].y, batch)[1]
     grads = backprop.backward(design, weights, traces, error * backprop.batch_scale(design, error.shape[1]))
     if design.tutorial:  # Its slopes are not the activation's own.
-        traces = backprop.forward(design._replace(tutorial=False), weights, batch.x)
+        traces = list(backprop.forward(design._replace(tutorial=False), weights, batch.x))
     norms, inactive = [], []
     for layer, trace in enumerate(traces):
         norms.append(np.sqrt(np.square(grads[weight_name(layer)]).reshape(job.size, -1).sum(axis=1)))

@@ -4,16 +4,17 @@ Every file holds a digest of itself. One that is damaged is never used, and the 
 """
 
 import hashlib
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from mlpx.backends.results import Arrays, Results
 from mlpx.data import Encoding
@@ -239,10 +240,25 @@ def _digest(arrays: Arrays, notes: Mapping[str, str]) -> str:
 
 
 def _write(arrays: Arrays, notes: Mapping[str, str], path: Path) -> None:
-    # safetensors copies an array's memory as it lies, whatever its strides.
-    dense = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    """A safetensors file, straight from the arrays' memory.
+
+    The library's `save` would first copy it twice.
+    """
+    dense = {
+        name: np.asarray(arrays[name], order="C")
+        for name in sorted(arrays, key=lambda name: -arrays[name].itemsize)
+    }
+    header: dict[str, object] = {"__metadata__": {**notes, SEAL: _digest(dense, notes)}}
+    ends = accumulate(array.nbytes for array in dense.values())
+    for (name, array), end in zip(dense.items(), ends, strict=True):
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [end - array.nbytes, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)  # With the widest types first, this aligns every array.
     with atomic(path) as file:
-        file.write(save(dense, {**notes, SEAL: _digest(dense, notes)}))
+        file.write(len(text).to_bytes(8, "little") + text)
+        for array in dense.values():
+            file.write(array.reshape(-1).data)
 
 
 def _read(path: Path) -> tuple[Arrays, dict[str, str]]:

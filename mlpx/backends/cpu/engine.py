@@ -81,7 +81,7 @@ class CompiledEngine:
     def run(self, first: int, last: int, running: np.ndarray) -> tuple[np.ndarray, Tally]:
         design = self.design
         scales = batch_scale(design, design.batch_size), batch_scale(design, design.last_batch_size)
-        span = Span(first, last, design.steps(first, last).astype(design.dtype), scales)
+        span = Span(first, last, design.steps(first, last, design.dtype), scales)
         totals = self.launch(self.parts["train"], self.parts["val"], span, self.packed(running).max(axis=1))
         held, training = self.unpacked(totals.loss, axis=2)
         return training, Tally(held, self.unpacked(totals.hits.swapaxes(2, 3), axis=1))
