@@ -1,7 +1,7 @@
 """Which trials train together. Groups depend on the trials and the machine, never on progress."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 from mlpx.backends import limits, memory
 from mlpx.backends.estimates import seconds, trial_bytes
@@ -9,7 +9,7 @@ from mlpx.backends.gpu.card import Card, find_card
 from mlpx.backends.job import Design, is_independent
 from mlpx.backends.results import Group
 from mlpx.data.dataset import Shape
-from mlpx.spec.trial import Config, Trial
+from mlpx.spec.trial import Trial
 
 GROUP_BYTES = 256 * 2**20
 CARD_PARTS = 8  # A group may fill one part in so many of a card's memory, and about as much of the host's.
@@ -26,7 +26,6 @@ def form_groups(
 ) -> list[Group]:
     """Group settled trials that share a dataset of this shape. `card` describes the GPU, if one is needed."""
     alike = by_design(trials, shape)
-    limits.check_history(planned(alike, shape))
     total = sum(seconds(design) * len(batch) for design, batch in alike.items())
     groups = []
     for design, batch in alike.items():
@@ -46,16 +45,6 @@ def by_design(trials: Sequence[Trial], shape: Shape) -> dict[Design, list[Trial]
             homes[key] = alike[Design.of(trial.config, shape)]
         homes[key].append(trial)
     return alike
-
-
-def planned(alike: dict[Design, list[Trial]], shape: Shape) -> Iterator[tuple[Config, Design, int]]:
-    """Each configuration's number of trials. Where rows are held out, these are one split's of several."""
-    for design, batch in alike.items():
-        configs = {id(trial.config): trial.config for trial in batch}
-        for key, count in Counter(id(trial.config) for trial in batch).items():
-            data = configs[key].data
-            splits = (data.folds or data.val_folds or 1) * (data.repeats or 1)
-            yield configs[key], design, count * splits if shape.val or shape.test else count
 
 
 def divide(

@@ -1,11 +1,15 @@
 """Which groups must train to give some trials."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mlpx import backends
+from mlpx.backends import limits
 from mlpx.backends.gpu.card import Card, find_card
+from mlpx.backends.job import Design
 from mlpx.backends.results import Group
+from mlpx.spec.trial import Config
 from mlpx.study.manifest import Data, Entry, Manifest, Split
 
 ANY = -1  # In place of a batch, for trials whose numbers are the same in any group.
@@ -44,6 +48,7 @@ def plan_jobs(
     """Groups that cover the `wanted` trials, one split after another."""
     wanted = set(wanted)
     pools = _pools(manifest, wanted)
+    limits.check_history(_histories(pools))
     places = {data: number for number, data in enumerate(manifest.data.values())}
     share = -(-workers // (sum(pool.batch == ANY for pool in pools) or 1))  # Splits train side by side too.
     jobs: list[Job] = []
@@ -51,6 +56,14 @@ def plan_jobs(
         cores = share if pool.batch == ANY else manifest.batches[pool.batch].workers
         jobs += (job for job in _group(pool, pools[pool], cores, card) if not wanted.isdisjoint(job.ids))
     return jobs
+
+
+def _histories(pools: dict[Pool, dict[str, Entry]]) -> Iterator[tuple[Config, Design, int]]:
+    """Each configuration on each split, and its number of trials there."""
+    for pool, entries in pools.items():
+        for configuration, count in Counter(entry.configuration for entry in entries.values()).items():
+            config = configuration.config_for(pool.split)
+            yield config, Design.of(config, pool.data.shapes[pool.split]), count
 
 
 def _pools(manifest: Manifest, wanted: set[str]) -> dict[Pool, dict[str, Entry]]:
