@@ -80,6 +80,8 @@ def mix(study: Study, fit: Fit, candidates: list[Shares]) -> Shares:
     # Row numbers can be compared only within the same data, and `data.n_train` changes generated data.
     digests = [fit.source(next(iter(candidate))).digest for candidate in candidates]
     candidates = list(compress(candidates, (digest == digests[0] for digest in digests)))
+    if fit.source(next(iter(candidates[0]))).ordered:
+        candidates = without_doubtful_bins(study, candidates)
     shares = forward_selection(residuals(study, fit, candidates))
     return {
         trial: float(share * within)
@@ -87,6 +89,22 @@ def mix(study: Study, fit: Fit, candidates: list[Shares]) -> Shares:
         for trial, within in candidate.items()
         if share
     }
+
+
+def without_doubtful_bins(study: Study, candidates: list[Shares]) -> list[Shares]:
+    """Bins go flat where a series moves on, which the rows just after training seldom show.
+
+    So a candidate with bins stays only if, on every split, it beats all those without.
+    """
+    outcomes = study.trials.set_index("trial")
+    losses = pd.DataFrame(
+        [outcomes.loc[list(one)].groupby(["repeat", "fold"])["val_loss"].mean() for one in candidates]
+    )
+    binned = np.array(
+        [study.trial(next(iter(one))).config.data.encoding == "piecewise" for one in candidates]
+    )
+    beaten = (losses >= losses[~binned].min()).any(axis=1).to_numpy()
+    return list(compress(candidates, ~(binned & beaten)))
 
 
 def residuals(study: Study, fit: Fit, candidates: list[Shares]) -> Iterator[np.ndarray]:

@@ -4,12 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from mlpx.data.account import Account, counted, listed
-from mlpx.data.effects import as_targets
 from mlpx.data.features import Labels, far_value
 from mlpx.data.reading import dates, leaks, order, roles
 from mlpx.data.reading.cells import words_of
@@ -64,10 +62,6 @@ class InputFinder:
     y: np.ndarray
     classes: int
 
-    @cached_property
-    def targets(self) -> np.ndarray:
-        return as_targets(self.y, self.classes)
-
     def parse(self, names: list[str]) -> Typed:
         """Every gathered column.
 
@@ -120,7 +114,7 @@ class InputFinder:
         numbered = roles.is_consecutive(distinct) or roles.is_named(
             name, f"{roles.IDENTIFIER}|{roles.MAY_BE_IDENTIFIER}"
         )
-        return numbered and roles.are_arbitrary(values, self.targets)
+        return numbered and roles.are_arbitrary(values, self.y, self.classes)
 
     def useless(self, typed: Typed, header: bool) -> Iterator[tuple[str, str]]:
         """The columns that nothing can be learned from, each with the reason."""

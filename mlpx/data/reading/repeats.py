@@ -3,12 +3,9 @@
 A grouping of the rows is given as `firsts`: for each row, the first row of its group.
 """
 
-from functools import cache, partial
-
 import numpy as np
 import pandas as pd
 
-from mlpx.data.effects import as_targets
 from mlpx.data.encoding import Columns
 from mlpx.data.features import Labels
 from mlpx.data.reading import roles
@@ -53,13 +50,12 @@ def find_subject(
 
     It must not be taken for a category such as the store, whose rows are meant to teach about each other.
     """
-    targets = cache(partial(as_targets, y, classes))
     for name in sorted(candidates, key=lambda name: not roles.is_named(name, roles.IDENTIFIER)):
         column = candidates[name]
         if not isinstance(column, Labels):
             if roles.whole_numbers(column) is None:
                 continue
-            if not roles.is_named(name, roles.IDENTIFIER) and not roles.are_arbitrary(column, targets()):
+            if not roles.is_named(name, roles.IDENTIFIER) and not roles.are_arbitrary(column, y, classes):
                 continue
         blank = roles.blanks(column)
         groups = np.where(blank, -1 - np.arange(len(y)), _codes(column))  # A blank is a group of its own.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mlpx.data.effects import as_targets
 from mlpx.data.features import Labels
 from mlpx.data.reading.cells import Words, is_number, words_of
 from mlpx.data.reading.dates import fitting_formats, present
@@ -90,9 +91,8 @@ def is_consecutive(distinct: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(np.diff(distinct) == 1) > len(distinct))
 
 
-def are_arbitrary(values: np.ndarray, targets: np.ndarray) -> bool:
-    """Whether the numbers that recur in a column differ in their targets (N, K), and yet neighbours are not
-    alike.
+def are_arbitrary(values: np.ndarray, y: np.ndarray, classes: int) -> bool:
+    """Whether the numbers that recur in a column differ in their targets, and yet neighbours are not alike.
 
     That is the mark of a code: store 17 tells nothing about store 18, as the age 17 does about 18.
     """
@@ -101,7 +101,7 @@ def are_arbitrary(values: np.ndarray, targets: np.ndarray) -> bool:
     _, codes, counts = np.unique(values[known], return_inverse=True, return_counts=True)
     if not 1.5 * MANY <= len(counts) <= len(known) / 3:
         return False
-    centred = targets[known] - targets[known].mean(axis=0)
+    centred = as_targets(y[known], classes)
     sums = np.column_stack([np.bincount(codes, target) for target in centred.T]) / np.sqrt(counts)[:, None]
     noise = (np.square(centred).sum() - np.square(sums).sum()) / (len(known) - len(counts))
     signal = np.square(sums).sum(axis=1).mean() - noise

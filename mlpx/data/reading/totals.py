@@ -11,7 +11,8 @@ import numpy as np
 
 from mlpx.data.reading.cells import Words
 
-COLUMNS = 8  # The arithmetic is checked in this many of the most varied columns.
+COLUMNS = 8  # The arithmetic is checked in this many of the most varied columns,
+CELLS = 40_000_000  # or in fewer if they would hold more numbers than this.
 LEAST_ROWS = 6
 CLOSING_ROWS = 10
 REACHES = 64, 1024, 32_768  # A subtotal is sought among this many rows, in turn.
@@ -35,7 +36,8 @@ def find_summaries(numbers: Sequence[np.ndarray], words: Collection[Words], stra
     for column in words:
         named |= (own := (column.counts == 1)[column.codes])
         labelled |= own & (5 * np.count_nonzero(own) <= len(own))
-    if not (columns := sorted(filter(_variety, numbers), key=_variety, reverse=True)[:COLUMNS]):
+    count = min(COLUMNS, CELLS // max(1, len(strays)))
+    if not (columns := sorted(filter(_variety, numbers), key=_variety, reverse=True)[:count]):
         return found
     with np.errstate(all="ignore"):
         while len(left := np.flatnonzero(~found)) >= LEAST_ROWS:
