@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mlpx.report import wording
-from mlpx.report.contest import NOTHING_LEARNED, Contest, numbers
+from mlpx.report.contest import CURVE_TRIALS, NOTHING_LEARNED, Contest, numbers
 from mlpx.report.wording import count
 from mlpx.study import Study
 
@@ -85,8 +85,7 @@ def _still_improving(contest: Contest) -> Iterator[str]:
         trials = trials[trials["epochs"] - trials["best_epoch"] < patience]  # The others stopped early.
     if 2 * len(trials) <= len(contest.best_trials):
         return
-    history = contest.study.history
-    history = history[history["trial"].isin(trials["trial"])]
+    history = contest.study.history_of(trials["trial"].head(CURVE_TRIALS).tolist())
     curve = numbers(history, "val_loss").groupby(history["epoch"]).mean().to_numpy()
     if len(curve) < 2:
         return

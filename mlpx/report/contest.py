@@ -19,6 +19,7 @@ from mlpx.study import Study
 # A score this close to the baseline's is what predicting one class, or one amount, gives.
 NOTHING_LEARNED = 0.01
 RANKS_WELL = 0.6  # An area under the ROC curve.
+CURVE_TRIALS = 10_000  # Behind one learning curve. More would not move it.
 
 
 def numbers(table: pd.DataFrame, column: str) -> pd.Series:

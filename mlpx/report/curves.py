@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from mlpx.report import canvas, wording
 from mlpx.report.canvas import Picture
-from mlpx.report.contest import Contest, numbers
+from mlpx.report.contest import CURVE_TRIALS, Contest, numbers
 
 LINES = 5
 BAND = "Lines are medians over trials, and bands hold the middle 80%."
@@ -18,7 +18,9 @@ Lines = list[tuple[str, pd.DataFrame]]  # A name, and its bands.
 
 def learning_curves(contest: Contest) -> Iterator[Picture]:
     """The leading configurations side by side, then the best one's losses."""
-    leaders = [(name, _rows_of(contest.study.history, trials)) for name, trials in _leaders(contest)]
+    drawn = list(_leaders(contest))
+    history = contest.study.history_of([one for _, trials in drawn for one in trials["trial"]])
+    leaders = [(name, _rows_of(history, trials)) for name, trials in drawn]
     band = BAND if len(contest.trials) > len(contest.rows) else ""
     if contest.trained:
         column = f"val_{contest.main_metric}"
@@ -78,7 +80,7 @@ def _leaders(contest: Contest) -> Iterator[tuple[str, pd.DataFrame]]:
         name = contest.label(row)
         if len(name) > canvas.LEGEND_WIDTH:
             name = ", ".join(filter(None, (wording.value(row[key]) for key in contest.naming_keys)))
-        yield name, trained if len(trained) else trials
+        yield name, (trained if len(trained) else trials).head(CURVE_TRIALS)
 
 
 def _rows_of(table: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:

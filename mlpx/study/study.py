@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from mlpx.backends.results import Arrays
@@ -106,6 +107,10 @@ class Study:
     def history(self) -> pd.DataFrame:
         return self._read("history.csv", ["trial", "epoch"])
 
+    def history_of(self, trial_ids: Sequence[str]) -> pd.DataFrame:
+        """Some trials' history, without all of it ever being in memory."""
+        return self._read("history.csv", ["trial", "epoch"], only=trial_ids)
+
     @cached_property
     def layers(self) -> pd.DataFrame | None:
         recorded = "layers.csv" in self.contents.digests
@@ -181,7 +186,13 @@ class Study:
             )
         return self.contents.trials[trial_id]
 
-    def _read(self, name: str, required: list[str], prefixes: tuple[str, ...] = ("",)) -> pd.DataFrame:
+    def _read(
+        self,
+        name: str,
+        required: list[str],
+        prefixes: tuple[str, ...] = ("",),
+        only: Sequence[str] | None = None,
+    ) -> pd.DataFrame:
         """A table's required columns, and the columns of numbers whose names start with a prefix."""
         with self.output(name) as file:
             header = file.readline(2**16).decode().rstrip("\n").replace('"', "").split(",")
@@ -190,11 +201,16 @@ class Study:
             if missing := [column for column in required if column not in header]:
                 raise ValueError(f"it has no column {missing[0]!r}")
             types = {column: TYPES.get(column, pa.float64()) for column in names}
-            table = pyarrow.csv.read_csv(
+            reader = pyarrow.csv.open_csv(
                 file,
                 parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
                 convert_options=pyarrow.csv.ConvertOptions(column_types=types, include_columns=names),
             )
+            wanted = pa.array(only or [], pa.string())
+            blocks = (
+                reader if only is None else (one.filter(pc.is_in(one["trial"], wanted)) for one in reader)
+            )
+            table = pa.Table.from_batches(blocks, reader.schema)
             if any(table[column].null_count for column in required):
                 raise ValueError(f"a cell is blank among its columns {', '.join(required)}")
             if unknown := set(table["trial"].unique().to_pylist()) - self.contents.trials.keys():

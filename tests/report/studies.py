@@ -55,7 +55,9 @@ def make_study(path, configurations, *, unit="seed", losses=SETTLED, columns=Non
         "manifest": {"versions": {"mlpx": "0"}, "hardware": {"cpu": "any"}},
         "trial": lambda trial_id: Trial(config, 0),
     }
-    return SimpleNamespace(**study | parts)
+    made = SimpleNamespace(**study | parts)
+    made.history_of = lambda trial_ids: made.history[made.history["trial"].isin(trial_ids)]
+    return made
 
 
 def rates(*scores, key="optim.lr"):
