@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mlpx.data import read_inputs
 from mlpx.errors import InputError
 from tests.data.tables import in_memory, notes, read, roles, sample, write
 
@@ -208,3 +209,14 @@ def test_gaps_that_are_merely_commoner_in_one_class_are_an_input():
     frame = noise(300)
     frame["a"] = frame.a.where((frame.label == "p") | (frame.b > 0.8))
     assert "a:missing" in in_memory(frame).encoding().input_names
+
+
+def test_six_digits_are_dates_only_in_a_column_that_says_so():
+    days = pd.date_range("1984-01-02", periods=90).strftime("%y%m%d").astype(int)
+    table = pd.DataFrame({"date": days, "x": np.arange(90) % 7, "label": np.arange(90) % 2})
+    source = in_memory(table)
+    assert source.ordered and source.encoding().reading.kinds["date"] == "date"
+    assert (
+        read_inputs(table, source.encoding())["date"][0] == (pd.Timestamp("1984-01-02").timestamp()) / 86400
+    )
+    assert not in_memory(table.rename(columns={"date": "cost"})).ordered

@@ -12,7 +12,7 @@ from mlpx.data.reading.cells import matches
 from mlpx.data.reading.numbers import MISSING_WORDS, among
 from mlpx.errors import InputError
 
-ISO, COMPACT, WEEKS = "ISO8601", "%Y%m%d", "%G-W%V-%u"
+ISO, COMPACT, SHORT_COMPACT, WEEKS = "ISO8601", "%Y%m%d", "%y%m%d", "%G-W%V-%u"
 SAMPLE = 50
 YEAR = 365.2425  # In days.
 LATEST_SHORT_YEAR = 2040  # Years of two digits are put in the latest century that does not pass this.
@@ -151,13 +151,18 @@ def are_durations(texts: pa.Array) -> bool:
     )
 
 
-def are_compact_dates(values: np.ndarray) -> bool:
-    """Whether nearly all of these numbers are dates such as 20240131."""
+def compact_format(values: np.ndarray, named_as_dates: bool) -> str | None:
+    """The format, if nearly all of these numbers are dates such as 20240131, or such as 240131."""
     sample = values[:: 1 + len(values) // 1000]
     sample = sample[~np.isnan(sample)]
     year, month, day = sample // 10_000, sample // 100 % 100, sample % 100
-    valid = (year >= 1900) & (year <= 2100) & (month >= 1) & (month <= 12) & np.isin(day, np.arange(1, 32))
-    return bool(len(np.unique(sample[valid])) > 2 and valid.mean() >= 0.95)
+    on_calendar = (month >= 1) & (month <= 12) & np.isin(day, np.arange(1, 32))
+    # Six digits may as well be an amount, or a year and a month.
+    short = named_as_dates and (day > 12).any() and (year >= 10).all()
+    for form, years in (COMPACT, (year >= 1900) & (year <= 2100)), (SHORT_COMPACT, short & (year < 100)):
+        if len(np.unique(sample[valid := on_calendar & years])) > 2 and valid.mean() >= 0.95:
+            return form
+    return None
 
 
 def fitting_formats(texts: pa.Array, preferred: str | None) -> list[str]:

@@ -94,8 +94,8 @@ class InputFinder:
             values = gathered.numbers.pop(name)
             if name in self.chosen.numeric:
                 return "number", values
-            if dates.are_compact_dates(values):
-                days, date_formats[name] = parser.dates(name, words_of(values), gathered.rows, dates.COMPACT)
+            if form := dates.compact_format(values, roles.is_named(name, order.TIME_NAME)):
+                days, date_formats[name] = parser.dates(name, words_of(values), gathered.rows, form)
                 return "date", days
             if not self._are_codes(name, values):
                 return "number", values
