@@ -142,8 +142,7 @@ class Contest:
             return scores(f"{part}_r2") < 2 * NOTHING_LEARNED
         classes = len(self.average.get("classes") or ()) or np.inf
         chance = scores("baseline_balanced_accuracy") if part == "test" else 1 / classes
-        # A network can always answer the common class, and still know which rows are likelier to be the
-        # other.
+        # A network may always answer the common class, and yet rank the rows well.
         informed = (scores(f"{part}_roc_auc") >= RANKS_WELL) | (
             scores(f"{part}_loss") < (1 - NOTHING_LEARNED) * self._entropy
         )

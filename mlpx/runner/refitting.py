@@ -15,9 +15,8 @@ from mlpx.study import Study
 from mlpx.study.manifest import Data, Entry
 from mlpx.study.store import Store
 
-# If the test rows' loss is this many times the training rows', times have changed, and validation's choice of
-# epoch says little about how long the change takes to learn. The network then gets at least this many
-# updates.
+# If the test rows' loss is this many times the training rows', times have changed. Validation's epoch then
+# says little about how long the change takes to learn, so the network gets at least this many updates.
 CHANGED = 4
 LEAST_UPDATES = 150
 

@@ -61,9 +61,7 @@ def commit(folder: Path, manifest: Manifest, names: Iterable[str]) -> bool:
 
 
 def put_in_place(folder: Path, manifest: Manifest) -> None:
-    """Move the staged files that the manifest vouches for, and remove those of a command that never got so
-    far.
-    """
+    """Move the staged files that the manifest vouches for into place, and remove any others."""
     for name in OUTPUTS:
         if (path := staging(folder) / name).is_file():
             with path.open("rb") as file:

@@ -103,9 +103,7 @@ class InputFinder:
         return "category", as_labels(gathered.words[name], parser.gaps(name), bool(self.spec.ignore_case))
 
     def _are_codes(self, name: str, values: np.ndarray) -> bool:
-        """Whether whole numbers that recur stand for categories, by their name or by how the target goes with
-        them.
-        """
+        """Whether whole numbers that recur stand for categories, by their name or by their targets."""
         if (known := roles.whole_numbers(values)) is None or order.tells_time(name, values):
             return False
         distinct = np.unique(known[: roles.SAMPLE_ROWS * 10])

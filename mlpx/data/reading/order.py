@@ -78,9 +78,7 @@ def find_time(
 
 
 def _with_finer_parts(years: np.ndarray, numbers: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Years, made finer by the table's columns for the month, the day and so on, as far as the rows follow
-    them.
-    """
+    """Years, made finer by columns for the month, the day and so on, as far as the rows follow those."""
     times = years
     for pattern, most in PARTS_OF_A_YEAR.items() if np.fmax.reduce(years) <= CLOCKS[0][1] else ():
         for part in (values for name, values in numbers.items() if is_named(name, pattern)):

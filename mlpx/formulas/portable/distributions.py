@@ -9,8 +9,7 @@ from mlpx.formulas import portable
 from mlpx.formulas.portable.elementary import exp, log
 from mlpx.formulas.portable.pairs import Number
 
-# Wichura's algorithm AS 241 (1988), as in Python's `statistics`: (numerator, denominator), highest power
-# first.
+# Wichura's algorithm AS 241 (1988): (numerator, denominator), highest power first.
 NORMAL_CENTRE = np.array(
     [
         (2.5090809287301226727e3, 5.2264952788528545610e3),
