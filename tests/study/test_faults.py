@@ -161,7 +161,7 @@ def test_each_stored_file_may_be_damaged(stages, tmp_path, damage):
             assert name.name in str(refusal) or "refitted weights" in str(refusal)
             if name.name == "manifest.json":
                 continue  # The one file that cannot be made again.
-            assert "repeat a call of mlpx.run" in str(refusal)
+            assert "last call of mlpx.run" in str(refusal)
             assert content is None or not mlpx.open(out, data=FRAME).reproduce(quiet=True).identical
         run(out, SECOND)  # This also mends what belongs to the first command.
         assert answers(out) == right and tables(out) == tables(clean)
