@@ -312,3 +312,9 @@ def test_any_table_gives_finite_inputs_or_a_clear_error(tmp_path_factory, change
             source.encoding().apply(read_inputs(folder / "table.csv", source.encoding()))
         ).all()
         assert "target" in roles(source).values()
+
+
+@pytest.mark.parametrize("stray", ["\t", ";", "|"])
+def test_another_separator_at_the_end_of_a_quoted_name_is_part_of_the_name(tmp_path, stray):
+    text = FRAME.to_csv(index=False).replace("delta", f'"delta{stray}"', 1)
+    assert read(tmp_path, text).account["rows"] == len(FRAME)

@@ -92,7 +92,7 @@ class Text:
 
     def regularity(self, skip: int) -> float:
         """The share of the first rows that this separator cuts into the same number of cells."""
-        whole, cut = self._cut(self._first_lines(skip), 1)
+        whole, cut = self._cut(self._first_lines(skip) + END, 1)
         rows = [row for row in cut if row.number > skip]
         if not rows:
             return 0
@@ -101,7 +101,10 @@ class Text:
         miscut = MISCUT.get(self.separator)
         if miscut and 2 * sum(bool(miscut.search(line)) for line in body) >= len(body):
             return 1 / HEAD_ROWS**2  # Better only than not cutting at all.
-        return count / (len(cut) + sum(bool(line and line.strip()) for line in whole[0].to_pylist()))
+        uncut = sum(bool(line and line.strip(f" \t{END}")) for line in whole[0].to_pylist())
+        # A wrong cut can open a quote that swallows all the lines below.
+        swallowed = cut[-1].text.count("\n") if cut[-1].text.endswith(END) else 0
+        return count / (len(cut) + uncut + swallowed)
 
     def _open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(
